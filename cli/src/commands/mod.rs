@@ -1,0 +1,6 @@
+//! One module for each command: its arguments, and the few lines that run it.
+
+pub mod compare;
+pub mod convolve;
+pub mod decoder;
+pub mod inspect;

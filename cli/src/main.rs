@@ -1,0 +1,47 @@
+//! The `pinna` command: a thin front over `pinna-offline` and `pinna-scene`.
+
+mod commands;
+mod flags;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Spatial audio for research: renders scenes, convolves, designs decoders and compares back ends.
+#[derive(Parser)]
+#[command(name = "pinna", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Convolve(commands::convolve::Args),
+    Decoder(commands::decoder::Args),
+    Compare(commands::compare::Args),
+    Inspect(commands::inspect::Args),
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    if let Ok(name) = std::env::var("PINNA_SIMD") {
+        pinna_dsp::simd::choose(&name).map_err(|error| anyhow::anyhow!("PINNA_SIMD: {error}"))?;
+    }
+    match command {
+        Command::Convolve(args) => commands::convolve::run(args),
+        Command::Decoder(args) => commands::decoder::run(args),
+        Command::Compare(args) => commands::compare::run(args),
+        Command::Inspect(args) => commands::inspect::run(args),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

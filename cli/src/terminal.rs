@@ -1,0 +1,59 @@
+//! What a person at a terminal sees and does: the progress bar, Ctrl-C and standard output.
+
+use std::io::{ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use pinna_offline::{Cancelled, Progress};
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Work that ends sooner than this shows no bar.
+const PATIENCE: Duration = Duration::from_millis(400);
+const STEPS: u64 = 1000;
+
+/// A bar on standard error, drawn only on a terminal. From its creation on, Ctrl-C makes the work
+/// return [`Cancelled`], so that it removes what it has begun to write.
+pub struct Watch {
+    bar: ProgressBar,
+    started: Instant,
+}
+
+impl Watch {
+    /// Call it once in a process.
+    pub fn start(doing: &'static str) -> anyhow::Result<Self> {
+        ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
+        let style = ProgressStyle::with_template("{msg} {wide_bar} {percent:>3} % {eta:>4}")?;
+        let bar = ProgressBar::new(STEPS).with_style(style).with_message(doing);
+        Ok(Self { bar, started: Instant::now() })
+    }
+}
+
+impl Progress for Watch {
+    fn advance(&self, share: f64) -> Result<(), Cancelled> {
+        if self.started.elapsed() > PATIENCE {
+            self.bar.set_position((share * STEPS as f64) as u64);
+        }
+        if INTERRUPTED.load(Ordering::Relaxed) { Err(Cancelled) } else { Ok(()) }
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+/// Writes a line to standard output. A reader that has left, as `head` does, is no failure.
+pub fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Writes one JSON value to standard output.
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    print(serde_json::to_string_pretty(value)?)
+}

@@ -1,0 +1,1 @@
+//! Audio and SOFA files for pinna, and its built-in head.

@@ -1,0 +1,1 @@
+//! How closely a decoder reproduces a head.

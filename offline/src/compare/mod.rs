@@ -1,0 +1,1 @@
+//! Timing the back ends on the same work.

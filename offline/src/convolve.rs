@@ -1,0 +1,1 @@
+//! Convolving one file with another.

@@ -1,0 +1,1 @@
+//! Describing audio and SOFA files.

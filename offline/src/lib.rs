@@ -1,0 +1,11 @@
+//! Rendering to files, measurements and reports for pinna.
+
+pub mod accuracy;
+pub mod compare;
+pub mod convolve;
+pub mod driver;
+pub mod inspect;
+mod progress;
+pub mod report;
+
+pub use progress::{Cancelled, Progress, Unwatched};

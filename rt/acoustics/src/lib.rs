@@ -1,0 +1,1 @@
+//! Sound propagation for pinna.

@@ -1,0 +1,1 @@
+//! Running a back end on a worker thread, ahead of the audio.

@@ -1,0 +1,1 @@
+//! The real-time graph of pinna: voices, buses and telemetry.

@@ -1,0 +1,3 @@
+//! Scene files for pinna, compiled to its graph.
+
+pub mod backend;
