@@ -1,0 +1,37 @@
+//! The one error of this crate.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+/// Why a file could not be read or written.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {reason}", path.display())]
+pub struct FileError {
+    /// The file, as the caller named it.
+    pub path: PathBuf,
+    /// The cause, and the remedy if there is one.
+    pub reason: String,
+}
+
+impl FileError {
+    /// An error about that file.
+    pub fn new(path: &Path, reason: impl Display) -> Self {
+        Self { path: path.to_owned(), reason: reason.to_string() }
+    }
+}
+
+/// Opens an ordinary file that is not empty, and gives its size in bytes.
+pub(crate) fn open(path: &Path) -> Result<(File, u64), FileError> {
+    let unreadable = |error| FileError::new(path, format!("cannot be read: {error}"));
+    // Asked first, because opening a pipe that has no writer waits for ever.
+    let metadata = path.metadata().map_err(unreadable)?;
+    if metadata.is_dir() {
+        return Err(FileError::new(path, "is a folder; name a file in it"));
+    } else if !metadata.is_file() {
+        return Err(FileError::new(path, "is a pipe or a device; save it to a file first"));
+    } else if metadata.len() == 0 {
+        return Err(FileError::new(path, "is empty"));
+    }
+    Ok((File::open(path).map_err(unreadable)?, metadata.len()))
+}

@@ -1,0 +1,116 @@
+//! The only module that calls `rust-hdf5`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Once, mpsc};
+use std::time::Duration;
+
+use rust_hdf5::{H5Attribute, H5Dataset, H5File, Hdf5Error};
+
+use super::{Contents, MAX_VALUES, Variable};
+use crate::FileError;
+
+const THREAD: &str = "pinna-hdf5";
+
+/// Reads every attribute and shape, and the values of the variables that are `wanted`.
+pub(super) fn read(path: &Path, wanted: fn(&str) -> bool) -> Result<Contents, FileError> {
+    let (_, bytes) = crate::error::open(path)?;
+    // Sound files are read at 100 MB/s or more; this allows for a disk 100 times slower.
+    let patience = Duration::from_secs(30 + bytes / 1_000_000);
+    let owned = path.to_owned();
+    contain(patience, move || contents(&owned, wanted)).map_err(|why| FileError::new(path, why))
+}
+
+/// Runs a parser on a thread of its own, so that a damaged file that makes it panic or loop ends in
+/// an error. A thread that loops is left behind.
+fn contain<T: Send + 'static>(
+    patience: Duration,
+    job: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
+    static QUIET: Once = Once::new();
+    QUIET.call_once(|| {
+        let usual = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            if std::thread::current().name() != Some(THREAD) {
+                usual(panic);
+            }
+        }));
+    });
+    let (sender, receiver) = mpsc::channel();
+    let thread = std::thread::Builder::new().name(THREAD.to_owned());
+    thread.spawn(move || sender.send(job())).map_err(|error| format!("cannot be read: {error}"))?;
+    receiver.recv_timeout(patience).unwrap_or_else(|_| Err(damaged("its structure is unsound")))
+}
+
+fn damaged(detail: impl std::fmt::Display) -> String {
+    format!("is damaged or cut short; fetch or export it again ({detail})")
+}
+
+fn contents(path: &Path, wanted: fn(&str) -> bool) -> Result<Contents, String> {
+    // Locks fail on read-only and network mounts, and nothing is written here.
+    let file = H5File::options().no_locking().open(path).map_err(damaged)?;
+    let attributes = texts(file.attr_names().map_err(damaged)?, |name| file.attr(name));
+    let mut variables = BTreeMap::new();
+    for name in file.dataset_names().map_err(damaged)? {
+        let dataset = file.dataset(&name).map_err(damaged)?;
+        let shape = dataset.shape().map_err(damaged)?;
+        let shape: Vec<_> = shape.iter().map(|&n| n.try_into().unwrap_or(usize::MAX)).collect();
+        let mut variable = Variable { shape, ..Variable::default() };
+        if wanted(&name) {
+            let count = variable.shape.iter().fold(1usize, |count, &n| count.saturating_mul(n));
+            let chunk = dataset.chunk_dims().unwrap_or_default();
+            let chunk = chunk.iter().fold(1u64, |count, &n| count.saturating_mul(n));
+            if count > MAX_VALUES || chunk > MAX_VALUES as u64 {
+                return Err(format!(
+                    "{name} is shaped {:?}, past the limit of {MAX_VALUES} values; keep fewer \
+                     directions or taps",
+                    variable.shape
+                ));
+            }
+            variable.values = numbers(&dataset).map_err(|why| damaged(format!("{name}: {why}")))?;
+            if variable.values.len() != count {
+                return Err(damaged(format!("{name} does not fill its shape")));
+            }
+            variable.attributes =
+                texts(dataset.attr_names().map_err(damaged)?, |n| dataset.attr(n));
+        }
+        variables.insert(name, variable);
+    }
+    Ok(Contents { attributes, variables })
+}
+
+/// The attributes that are text, which need not be UTF-8.
+fn texts(
+    names: Vec<String>,
+    attribute: impl Fn(&str) -> Result<H5Attribute, Hdf5Error>,
+) -> BTreeMap<String, String> {
+    let text = |name: String| {
+        let lines = attribute(&name).and_then(|found| found.read_strings_lossy()).ok()?;
+        Some((name, lines.join("\n").trim().to_owned()))
+    };
+    names.into_iter().filter_map(text).collect()
+}
+
+fn numbers(dataset: &H5Dataset) -> Result<Vec<f64>, Hdf5Error> {
+    match dataset.read_numeric_as::<f64>() {
+        // Rates and delays are sometimes stored as integers.
+        Err(Hdf5Error::TypeMismatch(_)) => {
+            Ok(dataset.read_numeric_as::<i64>()?.into_iter().map(|n| n as f64).collect())
+        }
+        other => other,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_parser_that_panics_or_hangs_gives_an_error() {
+        let panicked = contain::<()>(Duration::from_secs(60), || panic!("index out of bounds"));
+        assert!(panicked.unwrap_err().contains("damaged"));
+        let (_keep, never) = mpsc::channel::<()>();
+        let hung = contain(Duration::from_millis(10), move || Ok(never.recv()));
+        assert!(hung.unwrap_err().contains("damaged"));
+    }
+}
