@@ -1,4 +1,4 @@
-//! The choice of back end for a convolution.
+//! What a user asks of the back end.
 
 use std::num::NonZeroUsize;
 
