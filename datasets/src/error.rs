@@ -35,3 +35,8 @@ pub(crate) fn open(path: &Path) -> Result<(File, u64), FileError> {
     }
     Ok((File::open(path).map_err(unreadable)?, metadata.len()))
 }
+
+/// The reason to give for a file that breaks its format's rules.
+pub(crate) fn damaged(detail: impl Display) -> String {
+    format!("is damaged or cut short; fetch or export it again ({detail})")
+}

@@ -9,6 +9,7 @@ use rust_hdf5::{H5Attribute, H5Dataset, H5File, Hdf5Error};
 
 use super::{Contents, MAX_VALUES, Variable};
 use crate::FileError;
+use crate::error::damaged;
 
 const THREAD: &str = "pinna-hdf5";
 
@@ -40,10 +41,6 @@ fn contain<T: Send + 'static>(
     let thread = std::thread::Builder::new().name(THREAD.to_owned());
     thread.spawn(move || sender.send(job())).map_err(|error| format!("cannot be read: {error}"))?;
     receiver.recv_timeout(patience).unwrap_or_else(|_| Err(damaged("its structure is unsound")))
-}
-
-fn damaged(detail: impl std::fmt::Display) -> String {
-    format!("is damaged or cut short; fetch or export it again ({detail})")
 }
 
 fn contents(path: &Path, wanted: fn(&str) -> bool) -> Result<Contents, String> {
