@@ -1,16 +1,57 @@
-//! The convolver on the CPU.
+//! The convolver on the CPU: non-uniform partitions with no latency.
+//!
+//! A cost model divides the taps among stages. The first answers within the call, in the time
+//! domain or by spectra. Each later one has longer partitions, and spreads its work over the calls
+//! before its output is due. Batch work is one stage that takes several hops in a pass.
+//!
+//! ```
+//! use pinna_dsp::Buffer;
+//! use pinna_dsp::convolve::{Filters, cpu};
+//!
+//! let echo = Filters::paired(1, Buffer::from_planar(1, vec![1.0, 0.0, 0.5]))?;
+//! let options = cpu::Options { block: Some(4), ..Default::default() };
+//! let mut convolver = cpu::build(&echo, &options)?.convolver;
+//! let (input, mut output) = (Buffer::from_planar(1, vec![2.0, 0.0, 0.0, 0.0]), Buffer::new(1, 4));
+//! convolver.process(input.block(), output.block_mut())?;
+//! assert_eq!(output.channel(0), [2.0, 0.0, 1.0, 0.0]);
+//! # Ok::<(), pinna_dsp::convolve::ConvolveError>(())
+//! ```
 
+mod cost;
+mod crew;
+mod direct;
+mod head;
+mod layout;
+mod memory;
+mod multiply;
+mod plan;
 mod reference;
+mod spectral;
+mod tail;
+#[cfg(test)]
+mod tests;
+mod transform;
+mod versions;
 
 use std::sync::Arc;
 
+use direct::Direct;
+use head::Head;
+use layout::Layout;
+use plan::{Partitions, Plan, Step};
 pub use reference::{error_db, reference};
-use rustfft::num_complex::Complex32;
-use rustfft::{Fft, FftPlanner};
+use tail::Tail;
+use versions::{Replacer, Versions};
 
-use super::{Convolution, ConvolveError, Convolver, Fade, Filters, Shape, Updater};
+use super::{Convolution, ConvolveError, Convolver, Filters, Shape};
 use crate::executor::Inline;
+use crate::simd::{self, Level};
 use crate::{Block, BlockMut, Executor};
+
+/// The longest block that a convolver can be planned for, in frames. Calls may be longer.
+pub const MAX_BLOCK: usize = 1 << 20;
+/// More threads make a batch call no longer than this many samples, over all channels.
+const MAX_PASS_SAMPLES: usize = 1 << 24;
 
 /// How the filters are divided.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,117 +87,126 @@ impl Default for Options {
     }
 }
 
-fn hop(taps: usize, options: &Options) -> usize {
-    options.block.unwrap_or(taps.clamp(1024, 32_768)).next_power_of_two().max(16)
+/// The modelled CPU seconds a frame, on one core. For batch work it includes the building.
+pub fn estimate(shape: &Shape, options: &Options) -> f64 {
+    plan::plan(shape, options).seconds
 }
 
-/// The modelled CPU seconds a frame, on one core.
-pub fn estimate(shape: &Shape, options: &Options) -> f64 {
-    let hop = hop(shape.routes.iter().map(|route| route.2).max().unwrap_or(0), options);
-    let parts: usize = shape.routes.iter().map(|route| route.2.div_ceil(hop)).sum();
-    1.5e-9 * (shape.inputs + shape.outputs) as f64 + 0.15e-9 * parts as f64
+/// The plan in words: for each stage its taps, and its hop, partitions and transform.
+pub fn describe(shape: &Shape, options: &Options) -> Vec<String> {
+    let describe = |step: &Step| match step {
+        Step::Direct(taps) => format!("taps 0..{taps}: direct form"),
+        Step::Head(partitions, _) | Step::Tail(partitions) => {
+            let Partitions { taps, hop, length, bins, .. } = partitions;
+            let count = taps.len().div_ceil(*length);
+            format!("taps {taps:?}: {count} x {length} taps, hop {hop}, {bins} bins")
+        }
+    };
+    plan::plan(shape, options).steps.iter().map(describe).collect()
 }
 
 /// Builds a convolver with no latency, which takes calls of any length.
 pub fn build(filters: &Filters, options: &Options) -> Result<Convolution, ConvolveError> {
-    let (shape, hop) = (filters.shape(), hop(filters.taps(), options));
-    let mut planner = FftPlanner::new();
-    let (forward, inverse) = (planner.plan_fft_forward(2 * hop), planner.plan_fft_inverse(2 * hop));
-    let (send, waiting) = rtrb::RingBuffer::new(4);
-    let (retired, returned) = rtrb::RingBuffer::new(8);
-    let updater = Replacer { shape: shape.clone(), hop, forward: forward.clone(), send, returned };
-    let zeros = |count| vec![Complex32::default(); count];
-    let convolver = Uniform {
-        current: updater.spectra(filters),
-        next: None,
-        window: vec![vec![0.0; 2 * hop]; shape.inputs],
-        history: vec![vec![zeros(2 * hop); filters.taps().div_ceil(hop)]; shape.inputs],
-        sum: zeros(2 * hop),
-        scratch: zeros(forward.get_inplace_scratch_len().max(inverse.get_inplace_scratch_len())),
-        taps: filters.taps(),
-        block: options.block.unwrap_or(hop),
-        filled: 0,
-        frame: 0,
-        shape,
-        hop,
-        forward,
-        inverse,
-        waiting,
-        retired,
+    if let Some(block) = options.block.filter(|block| !(1..=MAX_BLOCK).contains(block)) {
+        let message = format!("a block must have 1 to {MAX_BLOCK} frames, not {block}");
+        return Err(ConvolveError::Invalid(message));
+    }
+    Ok(assemble(simd::level(), filters, plan::plan(&filters.shape(), options), options))
+}
+
+fn assemble(level: Level, filters: &Filters, plan: Plan, options: &Options) -> Convolution {
+    let (shape, executor) = (filters.shape(), &options.executor);
+    let spectral = |partitions| {
+        let layout = Arc::new(Layout::new(level, &shape, partitions));
+        let (shared, executor) = (Arc::clone(&layout), Arc::clone(executor));
+        let design = move |filters: &Filters| shared.design(filters, &*executor);
+        (layout, Versions::new(filters, Box::new(design)))
     };
-    Ok(Convolution { convolver: Box::new(convolver), updater: Box::new(updater) })
-}
-
-type Spectra = Vec<Vec<Vec<Complex32>>>;
-
-struct Replacer {
-    shape: Shape,
-    hop: usize,
-    forward: Arc<dyn Fft<f32>>,
-    send: rtrb::Producer<(Spectra, Fade)>,
-    returned: rtrb::Consumer<Spectra>,
-}
-
-impl Replacer {
-    fn spectra(&self, filters: &Filters) -> Spectra {
-        let transform = |taps: &[f32]| {
-            let scaled = taps.iter().map(|tap| (tap / (2 * self.hop) as f32).into());
-            let mut spectrum: Vec<Complex32> = scaled.collect();
-            spectrum.resize(2 * self.hop, Complex32::default());
-            self.forward.process(&mut spectrum);
-            spectrum
-        };
-        let routes = filters.routes().iter();
-        routes.map(|route| route.taps().chunks(self.hop).map(transform).collect()).collect()
-    }
-}
-
-impl Updater for Replacer {
-    fn lead(&self) -> usize {
-        0
-    }
-
-    fn replace(&mut self, filters: &Filters, fade: Fade) -> Result<(), ConvolveError> {
-        filters.fits(&self.shape)?;
-        while self.returned.pop().is_ok() {}
-        self.send.push((self.spectra(filters), fade)).map_err(|_| ConvolveError::Busy)
-    }
-}
-
-struct Uniform {
-    shape: Shape,
-    taps: usize,
-    block: usize,
-    hop: usize,
-    filled: usize,
-    frame: u64,
-    forward: Arc<dyn Fft<f32>>,
-    inverse: Arc<dyn Fft<f32>>,
-    window: Vec<Vec<f32>>,
-    history: Spectra,
-    sum: Vec<Complex32>,
-    scratch: Vec<Complex32>,
-    current: Spectra,
-    next: Option<(Spectra, Fade)>,
-    waiting: rtrb::Consumer<(Spectra, Fade)>,
-    retired: rtrb::Producer<Spectra>,
-}
-
-impl Uniform {
-    fn promote(&mut self) {
-        if let Some((next, _)) = self.next.take() {
-            let _ = self.retired.push(std::mem::replace(&mut self.current, next));
+    let (mut stages, mut supplies) = (Vec::<Box<dyn Stage>>::new(), Vec::new());
+    let (mut block, mut lead) = (options.block.unwrap_or(direct::PASS), 0);
+    for step in plan.steps {
+        match step {
+            Step::Direct(taps) => {
+                let (direct, supply) = Direct::new(level, filters, taps, block, executor);
+                stages.push(Box::new(direct));
+                supplies.push(supply);
+            }
+            Step::Head(partitions, hops) => {
+                let (layout, (versions, supply)) = spectral(partitions);
+                let head = Head::new(
+                    Arc::clone(&layout),
+                    versions,
+                    widen(hops, &layout, options),
+                    executor,
+                );
+                block = options.block.unwrap_or(head.pass_frames());
+                stages.push(Box::new(head));
+                supplies.push(supply);
+            }
+            Step::Tail(partitions) => {
+                let (layout, (versions, supply)) = spectral(partitions);
+                let tail = Tail::new(layout, versions, block, executor);
+                lead = lead.max(tail.lead());
+                stages.push(Box::new(tail));
+                supplies.push(supply);
+            }
         }
     }
+    let mut silent = vec![true; shape.outputs];
+    shape.routes.iter().filter(|route| route.2 > 0).for_each(|route| silent[route.1] = false);
+    let convolver = Stages {
+        inputs: shape.inputs,
+        outputs: shape.outputs,
+        taps: filters.taps(),
+        silent: (0..shape.outputs).filter(|&output| silent[output]).collect(),
+        frame: 0,
+        block,
+        stages,
+    };
+    let updater = Box::new(Replacer { shape, lead, supplies });
+    Convolution { convolver: Box::new(convolver), updater }
 }
 
-impl Convolver for Uniform {
+/// The hops in a head's pass, once every thread has its share. Each hop's sums are its own, so
+/// this changes no sample.
+fn widen(hops: usize, layout: &Layout, options: &Options) -> usize {
+    if options.block.is_some() {
+        return hops;
+    }
+    let (hop, threads) = (layout.partitions.hop, options.executor.threads().max(1));
+    let channels = layout.inputs.len() + layout.outputs.len();
+    let needed = options.frames.map_or(u64::MAX, |frames| frames.div_ceil(hop as u64));
+    let room = ((MAX_PASS_SAMPLES / (channels * hop)) as u64).min(needed) as usize;
+    (hops * threads).min(room).max(hops)
+}
+
+/// Some range of the filters' taps. The first stage overwrites its outputs, and the rest add.
+trait Stage: Send {
+    /// Takes input that begins at `frame`.
+    fn process(&mut self, frame: u64, input: Block<'_>, output: &mut BlockMut<'_>);
+
+    /// Forgets all input, and completes every fade.
+    fn reset(&mut self);
+}
+
+struct Stages {
+    inputs: usize,
+    outputs: usize,
+    taps: usize,
+    block: usize,
+    /// The outputs that no filter feeds.
+    silent: Vec<usize>,
+    stages: Vec<Box<dyn Stage>>,
+    frame: u64,
+}
+
+impl Convolver for Stages {
     fn inputs(&self) -> usize {
-        self.shape.inputs
+        self.inputs
     }
 
     fn outputs(&self) -> usize {
-        self.shape.outputs
+        self.outputs
     }
 
     fn taps(&self) -> usize {
@@ -168,69 +218,23 @@ impl Convolver for Uniform {
     }
 
     fn process(&mut self, input: Block<'_>, mut output: BlockMut<'_>) -> Result<(), ConvolveError> {
-        output.fill(0.0);
-        let (hop, mut done) = (self.hop, 0);
-        while done < input.frames() {
-            if self.next.is_none()
-                && let Ok((next, fade)) = self.waiting.pop()
-            {
-                self.next = Some((next, Fade { start: fade.start.max(self.frame), ..fade }));
-            }
-            let left = self.next.as_ref().map_or(u64::MAX, |next| next.1.end() - self.frame);
-            let count = ((hop - self.filled).min(input.frames() - done) as u64).min(left) as usize;
-            let fresh = hop + self.filled..hop + self.filled + count;
-            for (index, window) in self.window.iter_mut().enumerate() {
-                window[fresh.clone()].copy_from_slice(&input.channel(index)[done..done + count]);
-                let spectrum = &mut self.history[index][0];
-                spectrum.iter_mut().zip(&*window).for_each(|(to, &from)| *to = from.into());
-                self.forward.process_with_scratch(spectrum, &mut self.scratch);
-            }
-            let fade = self.next.as_ref().map(|next| next.1);
-            let sets = std::iter::once(&self.current).chain(self.next.as_ref().map(|next| &next.0));
-            for (new, set) in sets.enumerate() {
-                let mut spectra = set.iter();
-                for routes in self.shape.routes.chunk_by(|a, b| a.1 == b.1) {
-                    self.sum.fill(Complex32::default());
-                    for (route, parts) in routes.iter().zip(&mut spectra) {
-                        for (h, x) in parts.iter().zip(&self.history[route.0]) {
-                            let terms = h.iter().zip(x);
-                            self.sum.iter_mut().zip(terms).for_each(|(sum, (h, x))| *sum += h * x);
-                        }
-                    }
-                    self.inverse.process_with_scratch(&mut self.sum, &mut self.scratch);
-                    let to = &mut output.channel_mut(routes[0].1)[done..done + count];
-                    for ((to, from), frame) in
-                        to.iter_mut().zip(&self.sum[fresh.clone()]).zip(self.frame..)
-                    {
-                        let weight = fade.map_or(0.0, |fade| fade.weight(frame));
-                        *to += from.re * if new == 1 { weight } else { 1.0 - weight };
-                    }
-                }
-            }
-            (done, self.filled) = (done + count, (self.filled + count) % hop);
-            self.frame += count as u64;
-            if fresh.end == 2 * hop {
-                self.history.iter_mut().for_each(|history| history.rotate_right(1));
-                for window in &mut self.window {
-                    window.copy_within(hop.., 0);
-                    window[hop..].fill(0.0);
-                }
-            }
-            if count as u64 == left {
-                self.promote();
-            }
+        assert_eq!(
+            (input.channels(), output.channels(), output.frames()),
+            (self.inputs, self.outputs, input.frames()),
+            "the blocks must have the convolver's channels, and equal lengths"
+        );
+        for &channel in &self.silent {
+            output.channel_mut(channel).fill(0.0);
         }
+        for stage in &mut self.stages {
+            stage.process(self.frame, input, &mut output);
+        }
+        self.frame += input.frames() as u64;
         Ok(())
     }
 
     fn reset(&mut self, frame: u64) {
-        self.window.iter_mut().for_each(|window| window.fill(0.0));
-        self.history.iter_mut().flatten().for_each(|spectrum| spectrum.fill(Complex32::default()));
-        (self.filled, self.frame) = (0, frame);
-        self.promote();
-        while let Ok(next) = self.waiting.pop() {
-            self.next = Some(next);
-            self.promote();
-        }
+        self.stages.iter_mut().for_each(|stage| stage.reset());
+        self.frame = frame;
     }
 }
