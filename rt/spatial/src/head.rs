@@ -20,6 +20,7 @@ pub struct Measurement {
 pub struct Head {
     sample_rate: u32,
     measurements: Vec<Measurement>,
+    scaled_radius: Option<f64>,
 }
 
 /// Why measurements cannot serve as a head.
@@ -52,7 +53,7 @@ impl Head {
         if !measurements.iter().flat_map(|each| each.taps.iter().flatten()).any(|&tap| tap != 0.0) {
             return refuse("it holds no responses, or only silent ones".to_owned());
         }
-        Ok(Self { sample_rate, measurements })
+        Ok(Self { sample_rate, measurements, scaled_radius: None })
     }
 
     /// The rate of the responses, in Hz.
@@ -64,4 +65,51 @@ impl Head {
     pub fn measurements(&self) -> &[Measurement] {
         &self.measurements
     }
+
+    /// The radius in metres that the head has been scaled to, if it has.
+    pub fn scaled_radius(&self) -> Option<f64> {
+        self.scaled_radius
+    }
+
+    /// The measured distances in metres, nearest first. Distances within 3 % of the next count as
+    /// one, at their median.
+    pub fn distances(&self) -> Vec<f64> {
+        self.shells().into_iter().map(|(distance, _)| distance).collect()
+    }
+
+    /// The distance that is used unless another is asked for: the farthest of those that have at
+    /// least nine tenths as many directions as the fullest.
+    pub fn default_distance(&self) -> f64 {
+        let shells = self.shells();
+        let most = shells.iter().map(|(_, members)| members.len()).max().unwrap_or(0);
+        let full = shells.iter().rfind(|(_, members)| 10 * members.len() >= 9 * most);
+        full.map_or(0.0, |(distance, _)| *distance)
+    }
+
+    /// The indices of the measurements at the measured distance that is nearest to `distance`.
+    pub fn shell(&self, distance: f64) -> Vec<usize> {
+        let off = |shell: &(f64, Vec<usize>)| (shell.0 - distance).abs();
+        let nearest = self.shells().into_iter().min_by(|a, b| off(a).total_cmp(&off(b)));
+        let mut members = nearest.map(|(_, members)| members).unwrap_or_default();
+        members.sort_unstable();
+        members
+    }
+
+    fn shells(&self) -> Vec<(f64, Vec<usize>)> {
+        let distance = |index: usize| self.measurements[index].distance;
+        let mut indices: Vec<usize> = (0..self.measurements.len()).collect();
+        indices.sort_by(|&a, &b| distance(a).total_cmp(&distance(b)));
+        let runs = indices.chunk_by(|&a, &b| distance(b) <= SAME_DISTANCE * distance(a));
+        runs.map(|run| (distance(run[run.len() / 2]), run.to_vec())).collect()
+    }
+}
+
+/// Distances within this ratio are one.
+const SAME_DISTANCE: f64 = 1.03;
+
+/// The index of the largest tap.
+pub(crate) fn peak(taps: &[f32]) -> usize {
+    // The bits of floats that are not negative have their order, and integers vectorise.
+    let largest = taps.iter().map(|tap| tap.abs().to_bits()).max();
+    taps.iter().position(|tap| Some(tap.abs().to_bits()) == largest).unwrap_or(0)
 }

@@ -2,7 +2,16 @@
 //!
 //! x is ahead, y left and z up. Ambisonics is AmbiX: ACN order and SN3D gains.
 
+mod coverage;
+pub mod decoder;
+mod erb;
 pub mod harmonics;
 pub mod head;
+pub mod model;
+pub mod score;
+mod spectra;
+pub mod sphere;
+mod tiles;
 
+pub use coverage::Coverage;
 pub use head::{Head, HeadError, Measurement};
