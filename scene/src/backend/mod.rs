@@ -1,15 +1,25 @@
 //! The choice of back end for a convolution.
 
+mod ahead;
+mod cost;
 mod settings;
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use pinna_dsp::convolve::lookahead::Monitor;
-use pinna_dsp::convolve::{Convolution, ConvolveError, Filters, cpu};
+use cost::{Card, Job};
+use pinna_accel::{Gpu, OpenError};
+use pinna_dsp::convolve::cpu::{self, Method};
+use pinna_dsp::convolve::lookahead::{self, Monitor, State};
+use pinna_dsp::convolve::{Convolution, ConvolveError, Filters};
 use pinna_dsp::executor::{Inline, Pool};
 use pinna_dsp::{Executor, simd};
 pub use settings::{Choice, Pace, Settings};
+
+/// The frames in a live block, if the settings name none.
+const LIVE_BLOCK: usize = 256;
 
 /// Why a back end could not be set up.
 #[derive(Debug, thiserror::Error)]
@@ -28,39 +38,46 @@ pub enum BackendError {
     #[error("could not start the threads ({0}); ask for fewer")]
     Threads(#[source] std::io::Error),
     /// The GPU was demanded, and there is none.
-    #[error("no GPU adapter was found; install a driver, or use the back end `cpu`")]
-    Gpu,
+    #[error(transparent)]
+    Gpu(#[from] OpenError),
 }
 
 /// Builds convolutions where the [`Settings`] say, and lends out the threads. Clones share both.
 #[derive(Clone)]
 pub struct Backend(Arc<Shared>);
 
+#[derive(Default)]
 struct Shared {
     settings: Settings,
     pool: Option<Arc<Pool>>,
     monitor: Monitor,
+    gpu: OnceLock<Result<Gpu, OpenError>>,
+    round_trip: OnceLock<Result<Duration, ConvolveError>>,
+    /// The largest k so far; 0 while nothing is on the GPU.
+    blocks: AtomicUsize,
+    used_cpu: AtomicBool,
 }
 
 impl Backend {
-    /// Checks the settings and starts the threads.
+    /// Checks the settings and starts the threads. If the GPU is demanded, it is opened at once.
     pub fn new(settings: Settings) -> Result<Self, BackendError> {
         for (name, value, most) in [
             ("block", settings.block, 8192),
-            ("lookahead", settings.lookahead, 32),
+            ("lookahead", settings.lookahead, lookahead::MAX_BLOCKS),
             ("threads", settings.threads.map(NonZeroUsize::get), 1024),
         ] {
             if let Some(value) = value.filter(|value| !(1..=most).contains(value)) {
                 return Err(BackendError::Range { name, value, most });
             }
         }
-        if settings.choice == Choice::Gpu {
-            return Err(BackendError::Gpu);
-        }
         let threads = settings.threads.or_else(|| std::thread::available_parallelism().ok());
         let threads = threads.filter(|threads| threads.get() > 1 && settings.pace == Pace::Offline);
         let pool = threads.map(Pool::new).transpose().map_err(BackendError::Threads)?.map(Arc::new);
-        Ok(Self(Arc::new(Shared { settings, pool, monitor: Monitor::default() })))
+        let backend = Self(Arc::new(Shared { settings, pool, ..Shared::default() }));
+        if settings.choice == Choice::Gpu {
+            backend.gpu()?;
+        }
+        Ok(backend)
     }
 
     /// What it was made with.
@@ -86,25 +103,97 @@ impl Backend {
 
     /// Builds a convolution for `frames` of input, if that is known. Its convolver takes calls of
     /// any length, never calls wgpu on the calling thread, and declares its latency.
+    ///
+    /// | On the GPU | Runs | Latency |
+    /// |---|---|---|
+    /// | offline | k blocks ahead; a failure is an error | k blocks |
+    /// | live, filters longer than k blocks | the head on the CPU, the tail on the GPU | none |
+    /// | live, shorter filters | on the GPU only if that is demanded | k blocks |
     pub fn convolution(
         &self,
         filters: &Filters,
         sample_rate: u32,
         frames: Option<u64>,
     ) -> Result<Convolution, ConvolveError> {
-        let (block, executor) = (self.0.settings.block, self.executor());
-        let method = cpu::Method::Planned;
-        cpu::build(filters, &cpu::Options { block, frames, sample_rate, method, executor })
+        self.convolution_by(Method::Planned, filters, sample_rate, frames)
+    }
+
+    /// Like [`Self::convolution`], by any method, to compare the baselines.
+    pub fn convolution_by(
+        &self,
+        method: Method,
+        filters: &Filters,
+        sample_rate: u32,
+        frames: Option<u64>,
+    ) -> Result<Convolution, ConvolveError> {
+        let (settings, shape) = (self.0.settings, filters.shape());
+        let block = settings.block.or((settings.pace == Pace::Live).then_some(LIVE_BLOCK));
+        let cpu = cpu::Options { block, frames, sample_rate, method, executor: self.executor() };
+        let job = Job { shape: &shape, cpu: &cpu, settings };
+        let gpu = match settings.choice {
+            Choice::Cpu => None,
+            Choice::Gpu => self.gpu().ok(),
+            // Opening an adapter takes time, so first ask whether even a good one would win.
+            Choice::Auto if !job.gains_on(Card::DISCRETE) => None,
+            Choice::Auto => {
+                self.gpu().ok().filter(|gpu| !gpu.is_software() && job.gains_on(Card::of(gpu)))
+            }
+        };
+        if let Some(gpu) = gpu {
+            let blocks = self.blocks(gpu, &job)?;
+            let long = block.is_some_and(|block| filters.taps() > blocks * block);
+            if long || settings.pace == Pace::Offline || settings.choice == Choice::Gpu {
+                let head = long && settings.pace == Pace::Live;
+                let built = ahead::build(gpu, filters, &job, blocks, head, self.monitor())?;
+                self.0.blocks.fetch_max(blocks, Relaxed);
+                self.0.used_cpu.fetch_or(head, Relaxed);
+                return Ok(built);
+            }
+        }
+        self.0.used_cpu.store(true, Relaxed);
+        cpu::build(filters, &cpu)
+    }
+
+    /// The k for a job. Only live does it follow a timing, so files are the same in every run.
+    fn blocks(&self, gpu: &Gpu, job: &Job<'_>) -> Result<usize, ConvolveError> {
+        let Some(block) = job.cpu.block.filter(|_| job.settings.pace == Pace::Live) else {
+            return Ok(job.offline_blocks());
+        };
+        if let Some(blocks) = job.settings.lookahead {
+            return Ok(blocks);
+        }
+        let round_trip = self.0.round_trip.get_or_init(|| gpu.round_trip()).clone()?;
+        let seconds = job.live_allowance(Card::of(gpu), round_trip.as_secs_f64());
+        Ok(lookahead::Options::blocks_for(block, seconds * f64::from(job.cpu.sample_rate)))
+    }
+
+    /// The adapter, which is opened at the first call.
+    pub fn gpu(&self) -> Result<&Gpu, OpenError> {
+        self.0.gpu.get_or_init(Gpu::open).as_ref().map_err(Clone::clone)
+    }
+
+    /// The largest k of the convolutions built so far on the GPU, if there are any.
+    pub fn lookahead(&self) -> Option<usize> {
+        Some(self.0.blocks.load(Relaxed)).filter(|&blocks| blocks > 0)
     }
 
     /// Whether any convolution built so far is on the GPU.
     pub fn uses_gpu(&self) -> bool {
-        false
+        self.lookahead().is_some()
     }
 
     /// What the convolutions built so far really run on, for people to read.
     pub fn description(&self) -> String {
-        format!("cpu ({})", simd::name(simd::level()))
+        let cpu = format!("cpu ({})", simd::name(simd::level()));
+        let Some(Ok(gpu)) = self.0.gpu.get().filter(|_| self.uses_gpu()) else { return cpu };
+        let mut text = format!("gpu ({})", gpu.label());
+        if self.0.used_cpu.load(Relaxed) {
+            text = format!("{text} and {cpu}");
+        }
+        match self.0.monitor.state() {
+            State::Running => text,
+            state => format!("{text}; {state}"),
+        }
     }
 
     /// The misses and the take-over state of its convolutions, to read from any thread.

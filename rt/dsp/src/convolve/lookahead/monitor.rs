@@ -1,7 +1,8 @@
 //! What a lookahead tells other threads about itself.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// Who computes the part of a convolution that is on the worker. Later variants are worse.
@@ -33,6 +34,7 @@ pub struct Monitor(Arc<Health>);
 #[derive(Debug, Default)]
 struct Health {
     misses: AtomicU64,
+    backlog: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -42,8 +44,31 @@ impl Monitor {
         self.0.misses.load(Relaxed)
     }
 
+    /// The frames of input whose output the workers have yet to deliver. While they keep up, it
+    /// keeps falling below [`Options::call`](super::Options::call) for each.
+    pub fn backlog(&self) -> u64 {
+        self.0.backlog.load(Acquire)
+    }
+
     /// The worst state reached. This takes a lock, so it is not for the audio thread.
     pub fn state(&self) -> State {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn count_miss(&self) {
+        self.0.misses.fetch_add(1, Relaxed);
+    }
+
+    pub(super) fn count_sent(&self, frames: u64) {
+        self.0.backlog.fetch_add(frames, Relaxed);
+    }
+
+    pub(super) fn count_delivered(&self, frames: u64) {
+        self.0.backlog.fetch_sub(frames, Release);
+    }
+
+    pub(super) fn worsen(&self, state: State) {
+        let mut worst = self.0.state.lock().unwrap_or_else(PoisonError::into_inner);
+        *worst = state.max(worst.clone());
     }
 }

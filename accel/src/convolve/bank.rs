@@ -1,0 +1,135 @@
+//! One set of filters on the device, for one shard.
+
+use pinna_dsp::convolve::{ConvolveError, Filters};
+
+use super::layout::Layout;
+use super::resident::{Resident, StageMemory};
+use crate::gpu::{Bound, Gpu};
+use crate::kernels::{Job, Kernel};
+
+/// Taps go up in parts of this many bytes, so that neither side holds a second copy of them all.
+const UPLOAD: u64 = 1 << 24;
+
+pub(super) struct Bank {
+    /// One for each of the shard's layouts.
+    pub stages: Vec<StageFilters>,
+}
+
+pub(super) struct StageFilters {
+    /// One for each page.
+    multiply: Vec<Bound>,
+    reduce: Bound,
+    inverse: Option<Bound>,
+    pub mix: Bound,
+}
+
+impl Bank {
+    pub fn new(gpu: &Gpu, resident: &Resident, filters: &Filters) -> Result<Self, ConvolveError> {
+        let stages = resident.shard.layouts.iter().zip(&resident.stages);
+        let stages = stages.map(|(layout, memory)| {
+            let size = |terms: usize| layout.bytes(terms * layout.width);
+            let pages = || layout.pages.iter().map(|page| gpu.storage(size(page.terms.len())));
+            let pages = gpu.guarded(|| Ok(pages().collect::<Vec<_>>()))?;
+            upload(gpu, resident, layout, filters, &pages)?;
+            Ok(StageFilters::new(gpu, resident, layout, memory, &pages))
+        });
+        Ok(Self { stages: stages.collect::<Result<_, _>>()? })
+    }
+}
+
+impl StageFilters {
+    fn new(
+        gpu: &Gpu,
+        resident: &Resident,
+        layout: &Layout,
+        memory: &StageMemory,
+        pages: &[wgpu::Buffer],
+    ) -> Self {
+        let StageMemory { history, terms, runs, groups, partials, sums, .. } = memory;
+        let spectral = layout.stage.spectral;
+        let signal = gpu.storage(sums.size() / if spectral { 2 } else { 1 });
+        let (kernel, past, sums) = match spectral {
+            true => {
+                (Kernel::Multiply { width: layout.width, tile: layout.stage.tile }, history, sums)
+            }
+            false => (Kernel::Direct, &resident.ring, &signal),
+        };
+        let multiply = |page| gpu.bind(kernel, &[page, past, terms, runs, partials]);
+        Self {
+            multiply: pages.iter().map(multiply).collect(),
+            reduce: gpu.bind(Kernel::Reduce, &[partials, groups, sums]),
+            inverse: spectral.then(|| gpu.bind(Kernel::Inverse, &[sums, &signal])),
+            mix: gpu.bind(Kernel::Mix, &[&signal, &resident.outgoing]),
+        }
+    }
+
+    /// Sums every run for the job's blocks.
+    pub fn multiply(&self, pass: &mut wgpu::ComputePass<'_>, layout: &Layout, job: Job) {
+        let tile = if layout.stage.spectral { layout.stage.tile } else { 1 };
+        let threads = (job.blocks as usize).div_ceil(tile) * layout.stage.lanes();
+        for (page, kernel) in layout.pages.iter().zip(&self.multiply) {
+            let (first, first_run) = (page.terms.start as u32, page.runs.start as u32);
+            kernel.run(pass, page.runs.len() * threads, Job { first, first_run, ..job });
+        }
+    }
+
+    /// Turns the runs' sums into blocks of each output's signal.
+    pub fn finish(&self, pass: &mut wgpu::ComputePass<'_>, outputs: usize, job: Job) {
+        let rows = outputs * job.blocks as usize;
+        self.reduce.run(pass, rows * job.lanes as usize, job);
+        if let Some(inverse) = &self.inverse {
+            inverse.run(pass, rows, job);
+        }
+    }
+}
+
+/// Fills the pages with the stage's partitions, transformed on the device.
+fn upload(
+    gpu: &Gpu,
+    resident: &Resident,
+    layout: &Layout,
+    filters: &Filters,
+    pages: &[wgpu::Buffer],
+) -> Result<(), ConvolveError> {
+    let (stage, window) = (&layout.stage, &resident.shard.taps);
+    let partition = |route: Option<usize>, index: usize| {
+        let taps = route.map_or(&[][..], |route| filters.routes()[route].taps());
+        let start = window.start + stage.taps.start + index * stage.size;
+        taps.get(start..(start + stage.size).min(window.end).min(taps.len())).unwrap_or_default()
+    };
+    let mut rows = layout.bundles.iter().flat_map(|bundle| {
+        let routes = &bundle.routes[..layout.width];
+        (0..bundle.partitions)
+            .flat_map(move |index| routes.iter().map(move |&route| partition(route, index)))
+    });
+
+    let row_bytes = 4 * stage.size as u64;
+    let bytes = UPLOAD.min(pages[0].size());
+    let (raw, batch) = (gpu.storage(bytes), (bytes / row_bytes) as usize);
+    let (mut taps, mut previous) = (Vec::new(), None);
+    for (page, buffer) in layout.pages.iter().zip(pages) {
+        let prepare = stage.spectral.then(|| gpu.bind(Kernel::Prepare, &[&raw, buffer]));
+        let total = page.terms.len() * layout.width;
+        for first in (0..total).step_by(batch) {
+            let count = batch.min(total - first);
+            taps.clear();
+            for row in rows.by_ref().take(count) {
+                taps.extend_from_slice(row);
+                taps.resize(taps.len() + stage.size - row.len(), 0.0);
+            }
+            let mut encoder = gpu.encoder();
+            if let Some(prepare) = &prepare {
+                gpu.queue().write_buffer(&raw, 0, bytemuck::cast_slice(&taps));
+                let job = Job { size: stage.size as u32, first: first as u32, ..Job::default() };
+                prepare.run(&mut encoder.begin_compute_pass(&Default::default()), count, job);
+            } else {
+                let offset = first as u64 * row_bytes;
+                gpu.queue().write_buffer(buffer, offset, bytemuck::cast_slice(&taps));
+            }
+            if let Some(index) = previous.replace(gpu.queue().submit([encoder.finish()])) {
+                gpu.wait(Some(index))?;
+            }
+        }
+    }
+    gpu.wait(previous)
+}

@@ -1,0 +1,125 @@
+//! The host's side of one submission: mapped memory for each shard's input and output.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::mpsc;
+
+use pinna_dsp::convolve::ConvolveError;
+use pinna_dsp::{Block, BlockMut};
+use wgpu::{BufferUsages as Usage, MapMode};
+
+use super::resident::Resident;
+use crate::gpu::{Gpu, device_lost};
+
+pub(super) struct Transfer {
+    /// For each shard. Between submissions both are mapped.
+    uploads: Vec<wgpu::Buffer>,
+    downloads: Vec<wgpu::Buffer>,
+    report: mpsc::Sender<Result<(), wgpu::BufferAsyncError>>,
+    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
+    /// The submission in flight, and its frames within the call.
+    pending: Option<(wgpu::SubmissionIndex, Range<usize>)>,
+}
+
+impl Transfer {
+    pub fn new(gpu: &Gpu, residents: &[Resident]) -> Result<Self, ConvolveError> {
+        let upload =
+            |r: &Resident| gpu.buffer(r.incoming.size(), Usage::MAP_WRITE | Usage::COPY_SRC);
+        let download =
+            |r: &Resident| gpu.buffer(r.outgoing.size(), Usage::MAP_READ | Usage::COPY_DST);
+        let (uploads, downloads) = gpu.guarded(|| {
+            Ok((residents.iter().map(upload).collect(), residents.iter().map(download).collect()))
+        })?;
+        let (report, mapped) = mpsc::channel();
+        let transfer = Self { uploads, downloads, report, mapped, pending: None };
+        transfer.map();
+        transfer.wait(gpu, None)?;
+        Ok(transfer)
+    }
+
+    fn map(&self) {
+        for (buffers, mode) in [(&self.uploads, MapMode::Write), (&self.downloads, MapMode::Read)] {
+            for buffer in buffers {
+                let report = self.report.clone();
+                buffer.map_async(mode, .., move |result| _ = report.send(result));
+            }
+        }
+    }
+
+    fn wait(&self, gpu: &Gpu, index: Option<wgpu::SubmissionIndex>) -> Result<(), ConvolveError> {
+        gpu.wait(index)?;
+        let mut results = self.mapped.iter().take(self.uploads.len() + self.downloads.len());
+        results.try_for_each(|result| result.map_err(device_lost))
+    }
+
+    /// Submits some `frames` of the input, with the passes that `encode` records for them.
+    ///
+    /// `delays` holds, for each input of each shard, the frames that are on their way to it.
+    pub fn submit(
+        &mut self,
+        gpu: &Gpu,
+        residents: &[Resident],
+        (input, frames): (Block<'_>, Range<usize>),
+        delays: &mut [Vec<VecDeque<f32>>],
+        encode: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<(), ConvolveError> {
+        let (input, row) = (input.slice(frames.clone()), 4 * frames.len());
+        let bytes = |channels: &[usize]| (channels.len() * row) as u64;
+        let mut encoder = gpu.encoder();
+        for ((resident, upload), delays) in residents.iter().zip(&self.uploads).zip(delays) {
+            let mut view = upload.get_mapped_range_mut(..).map_err(device_lost)?;
+            for (index, (&channel, delay)) in resident.shard.inputs.iter().zip(delays).enumerate() {
+                let mut to = view.slice(index * row..(index + 1) * row);
+                if delay.is_empty() {
+                    to.copy_from_slice(bytemuck::cast_slice(input.channel(channel)));
+                } else {
+                    delay.extend(input.channel(channel));
+                    let due: Vec<f32> = delay.drain(..frames.len()).collect();
+                    to.copy_from_slice(bytemuck::cast_slice(&due));
+                }
+            }
+            drop(view);
+            let (inputs, outputs) = (bytes(&resident.shard.inputs), bytes(&resident.shard.outputs));
+            encoder.copy_buffer_to_buffer(upload, 0, &resident.incoming, 0, inputs);
+            encoder.clear_buffer(&resident.outgoing, 0, Some(outputs));
+        }
+        encode(&mut encoder);
+        for (resident, download) in residents.iter().zip(&self.downloads) {
+            let outputs = bytes(&resident.shard.outputs);
+            encoder.copy_buffer_to_buffer(&resident.outgoing, 0, download, 0, outputs);
+        }
+        self.uploads.iter().chain(&self.downloads).for_each(wgpu::Buffer::unmap);
+        self.pending = Some((gpu.queue().submit([encoder.finish()]), frames));
+        self.map();
+        Ok(())
+    }
+
+    /// Waits for the submission in flight, if there is one, and writes its frames of the output.
+    pub fn collect(
+        &mut self,
+        gpu: &Gpu,
+        residents: &[Resident],
+        output: &mut BlockMut<'_>,
+    ) -> Result<(), ConvolveError> {
+        let Some((index, frames)) = self.pending.take() else { return Ok(()) };
+        self.wait(gpu, Some(index))?;
+        let (length, mut output) = (frames.len(), output.slice(frames));
+        let whole = matches!(residents, [only] if only.shard.outputs.len() == output.channels());
+        if !whole {
+            output.fill(0.0);
+        }
+        for (resident, download) in residents.iter().zip(&self.downloads) {
+            let view = download.get_mapped_range(..).map_err(device_lost)?;
+            let rows = bytemuck::cast_slice::<u8, f32>(&view).chunks_exact(length);
+            for (&channel, from) in resident.shard.outputs.iter().zip(rows) {
+                let to = output.channel_mut(channel);
+                if whole {
+                    to.copy_from_slice(from);
+                } else {
+                    to.iter_mut().zip(from).for_each(|(to, from)| *to += from);
+                }
+            }
+        }
+        Ok(())
+    }
+}
