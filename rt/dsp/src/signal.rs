@@ -1,0 +1,209 @@
+//! Test signals, so that a scene can stand without audio files.
+
+use std::f64::consts::TAU;
+
+use crate::random::Random;
+use crate::{Block, BlockMut, Fault, Node};
+
+/// What a [`Signal`] sounds like.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Waveform {
+    /// One sample of 1, then silence.
+    Click,
+    /// A sine of amplitude 1, from phase 0.
+    Tone {
+        /// Its frequency.
+        hz: f64,
+    },
+    /// A sine of amplitude 1 whose frequency moves by equal ratios in equal times.
+    Sweep {
+        /// The frequency at the start.
+        from_hz: f64,
+        /// The frequency after `seconds`.
+        to_hz: f64,
+        /// The time between the two.
+        seconds: f64,
+    },
+    /// Gaussian noise with a flat spectrum and an RMS of [`NOISE_RMS`].
+    White,
+    /// Gaussian noise with an RMS of [`NOISE_RMS`] and equal power in each octave from 20 Hz up.
+    Pink,
+}
+
+/// The RMS of the noises: -20 dB, which leaves their peaks under 1.
+pub const NOISE_RMS: f64 = 0.1;
+
+/// A mono source that makes a [`Waveform`].
+#[derive(Clone, Debug)]
+pub struct Signal {
+    waveform: Waveform,
+    sample_rate: f64,
+    length: Option<u64>,
+    frame: u64,
+    random: Random,
+    pink: Pink,
+}
+
+impl Signal {
+    /// A signal of `length` frames, or an endless one. Only the noises use `random`.
+    pub fn new(
+        waveform: Waveform,
+        sample_rate: u32,
+        length: Option<u64>,
+        mut random: Random,
+    ) -> Self {
+        let sample_rate = f64::from(sample_rate);
+        let pink = match waveform {
+            Waveform::Pink => Pink::new(sample_rate, &mut random),
+            _ => Pink::default(),
+        };
+        Self { waveform, sample_rate, length, frame: 0, random, pink }
+    }
+
+    /// Writes the next frames.
+    pub fn fill(&mut self, samples: &mut [f32]) {
+        for sample in samples {
+            let time = self.frame as f64 / self.sample_rate;
+            let sine = |turns: f64| (TAU * turns.fract()).sin();
+            *sample = match self.waveform {
+                _ if self.length.is_some_and(|length| self.frame >= length) => 0.0,
+                Waveform::Click => f64::from(self.frame == 0),
+                Waveform::Tone { hz } => sine(hz * time),
+                Waveform::Sweep { from_hz, to_hz, .. } if from_hz == to_hz => sine(to_hz * time),
+                Waveform::Sweep { from_hz, to_hz, seconds } => {
+                    let growth = (to_hz / from_hz).ln() / seconds;
+                    sine(from_hz * (growth * time).exp_m1() / growth)
+                }
+                Waveform::White => NOISE_RMS * self.random.normal(),
+                Waveform::Pink => NOISE_RMS * self.pink.step(self.random.normal()),
+            } as f32;
+            self.frame += 1;
+        }
+    }
+}
+
+impl Node for Signal {
+    fn inputs(&self) -> usize {
+        0
+    }
+
+    fn outputs(&self) -> usize {
+        1
+    }
+
+    fn length(&self) -> Option<u64> {
+        self.length
+    }
+
+    fn process(&mut self, _input: Block<'_>, mut output: BlockMut<'_>) -> Result<(), Fault> {
+        self.fill(output.channel_mut(0));
+        Ok(())
+    }
+}
+
+/// A sum of one-pole low-passes an octave apart, each weighted by the square root of its corner,
+/// which falls by 3 dB an octave.
+#[derive(Clone, Debug, Default)]
+struct Pink {
+    poles: [f64; Self::POLES],
+    weights: [f64; Self::POLES],
+    state: [f64; Self::POLES],
+}
+
+impl Pink {
+    const POLES: usize = 16;
+    const LOWEST_HZ: f64 = 4.0;
+
+    fn new(sample_rate: f64, random: &mut Random) -> Self {
+        // Corners in radians a frame.
+        let corners: [f64; Self::POLES] =
+            std::array::from_fn(|n| TAU * Self::LOWEST_HZ * f64::from(1 << n) / sample_rate);
+        let poles = corners.map(|corner| (-corner).exp());
+        let mut weights = corners.map(f64::sqrt);
+        // The first stands for all those below it too.
+        weights[0] /= 1.0 - std::f64::consts::FRAC_1_SQRT_2;
+        // Corners far past the Nyquist frequency pass everything. The last stands for them all,
+        // and its weight is what levels the top octave.
+        let last = corners.iter().position(|&corner| corner > TAU).unwrap_or(Self::POLES - 1);
+        weights[last..].fill(0.0);
+        let at_nyquist = |n: usize| weights[n] / (1.0 + poles[n]);
+        // The ideal gain at the Nyquist frequency, raised by 0.4 dB to centre the ripple below it.
+        let ideal = 1.045 * std::f64::consts::PI.sqrt() / std::f64::consts::LN_2;
+        weights[last] = (ideal - (0..last).map(at_nyquist).sum::<f64>()) * (1.0 + poles[last]);
+
+        let pairs = (0..Self::POLES).flat_map(|a| (0..Self::POLES).map(move |b| (a, b)));
+        let power: f64 =
+            pairs.map(|(a, b)| weights[a] * weights[b] / (1.0 - poles[a] * poles[b])).sum();
+        let weights = weights.map(|weight| weight / power.sqrt());
+        let mut pink = Self { poles, weights, state: [0.0; Self::POLES] };
+        // The lowest corner settles, so that the noise is at its level from the first frame.
+        for _ in 0..(2.0 / corners[0]) as usize {
+            pink.step(random.normal());
+        }
+        pink
+    }
+
+    fn step(&mut self, white: f64) -> f64 {
+        for ((state, pole), weight) in self.state.iter_mut().zip(self.poles).zip(self.weights) {
+            *state = pole * *state + weight * white;
+        }
+        self.state.iter().sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustfft::num_complex::Complex64;
+
+    use super::*;
+    use crate::units::power_to_db;
+
+    fn make(waveform: Waveform, length: Option<u64>, frames: usize) -> Vec<f32> {
+        let mut samples = vec![9.0; frames];
+        Signal::new(waveform, 48_000, length, Random::new(1)).fill(&mut samples);
+        samples
+    }
+
+    #[test]
+    fn clicks_and_tones_start_at_once_and_end_on_time() {
+        assert_eq!(make(Waveform::Click, None, 3), [1.0, 0.0, 0.0]);
+        let tone = make(Waveform::Tone { hz: 12_000.0 }, Some(4), 6);
+        assert_eq!(tone.iter().map(|x| x.round()).collect::<Vec<_>>(), [0., 1., 0., -1., 0., 0.]);
+    }
+
+    #[test]
+    fn a_sweep_passes_the_geometric_mean_half_way() {
+        let sweep =
+            make(Waveform::Sweep { from_hz: 100.0, to_hz: 10_000.0, seconds: 10.0 }, None, 244_800);
+        let rises = sweep[235_200..].windows(2).filter(|pair| pair[0] < 0.0 && pair[1] >= 0.0);
+        assert!(rises.count().abs_diff(200) <= 1);
+    }
+
+    #[test]
+    fn the_noises_have_their_stated_level() {
+        for waveform in [Waveform::White, Waveform::Pink] {
+            let noise = make(waveform, None, 1 << 21);
+            let power =
+                noise.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>() / noise.len() as f64;
+            assert!((power_to_db(power) + 20.0).abs() < 0.15, "{waveform:?}");
+        }
+    }
+
+    #[test]
+    fn pink_noise_falls_by_3_db_an_octave() {
+        for rate in [8_000.0, 44_100.0, 48_000.0, 192_000.0] {
+            let pink = Pink::new(rate, &mut Random::new(1));
+            let level = |hz: f64| {
+                let delay = Complex64::cis(-TAU * hz / rate);
+                let terms = pink.poles.iter().zip(pink.weights);
+                let gain: Complex64 =
+                    terms.map(|(pole, weight)| weight / (1.0 - pole * delay)).sum();
+                power_to_db(gain.norm_sqr() * hz)
+            };
+            for hz in (0..50).map(|n| 20.0 * 1.2f64.powi(n)).filter(|&hz| hz < 0.46 * rate) {
+                let error = level(hz) - level(1_000.0);
+                assert!(error.abs() < 0.3, "{hz:.0} Hz at {rate}: {error:.2} dB");
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+use std::f64::consts::TAU;
+
+use fearless_simd::dispatch;
+
+use super::*;
+use crate::convolve::cpu;
+use crate::lanes::{CELL, Row};
+use crate::simd::{self, Level};
+use crate::units::power_to_db;
+
+struct Tone {
+    samples: Vec<f32>,
+    lead: usize,
+    bandwidth: f64,
+}
+
+impl Tone {
+    /// `turns` is the frequency in cycles a frame.
+    fn new(turns: f64, frames: usize, bandwidth: f64) -> Self {
+        let signal: Vec<f32> = (0..frames).map(|n| (TAU * turns * n as f64).sin() as f32).collect();
+        let mut oversampler = Oversampler::new(bandwidth, &cpu::Options::default()).unwrap();
+        Self { samples: oversampler.whole(&signal).unwrap(), lead: oversampler.lead(), bandwidth }
+    }
+
+    /// The mean square, in dB under the tone's, of what is read at a steadily rising speed, less
+    /// `want` of each position.
+    fn error_db(&self, level: Level, speed: f64, want: impl Fn(f64) -> f64) -> f64 {
+        let (mut reader, mut row, mut sum) = (Reader::default(), Row::ZERO, 0.0);
+        let position = |n: usize| 1_500.3 + speed * (100.0 + n as f64 + 1e-5 * (n * n) as f64);
+        let slope = |n: usize| speed * (1.0 + 2e-5 * n as f64);
+        for first in (0..4 * CELL).step_by(CELL) {
+            let ends = [first, first + CELL];
+            let sweep = Sweep { position: ends.map(position), speed: ends.map(slope) };
+            dispatch!(level, simd => reader.read(simd, self, sweep, &mut row));
+            let error = |(n, &got): (usize, &f32)| (f64::from(got) - want(position(n))).powi(2);
+            sum += (first..).zip(&row.0).map(error).sum::<f64>();
+        }
+        power_to_db(2.0 * sum / (4 * CELL) as f64)
+    }
+}
+
+impl Tape for Tone {
+    fn bandwidth(&self) -> f64 {
+        self.bandwidth
+    }
+
+    fn fetch(&self, first: i64, window: &mut [f32]) {
+        let first = (first + 2 * self.lead as i64) as usize;
+        window.copy_from_slice(&self.samples[first..first + window.len()]);
+    }
+}
+
+#[test]
+fn a_tone_is_read_within_74_db_at_any_speed() {
+    for speed in [0.07f64, 0.5, 0.97, 1.06, 1.1, 2.0, 3.3, 9.0, 200.0] {
+        for share in [0.002, 0.1, 0.3, 0.45] {
+            let turns = share / speed.max(1.0);
+            let tone = Tone::new(turns, 4_000 + 800 * speed as usize + 800, 1.0);
+            for level in simd::available() {
+                let error = tone.error_db(level, speed, |position| (TAU * turns * position).sin());
+                assert!(error < -74.0, "speed {speed}, {share} of the rate: {error:.1} dB");
+            }
+        }
+    }
+}
+
+#[test]
+fn what_would_alias_is_removed() {
+    for (turns, speed) in [(0.3125, 2.0), (0.45, 1.25), (0.45, 2.8), (0.2, 3.0), (0.4, 30.0)] {
+        let level = Tone::new(turns, 30_000, 1.0).error_db(simd::level(), speed, |_| 0.0);
+        assert!(level < -74.0, "{turns} at speed {speed}: {level:.1} dB");
+    }
+}
+
+#[test]
+fn a_narrow_tape_keeps_only_what_a_lower_rate_carries() {
+    let (speed, bandwidth) = (24.0, 1.0 / 24.0);
+    let (kept, removed) =
+        (Tone::new(0.44 / 24.0, 20_000, bandwidth), Tone::new(0.55 / 24.0, 20_000, bandwidth));
+    let want = |position: f64| (TAU * 0.44 / 24.0 * position).sin();
+    assert!(kept.error_db(simd::level(), speed, want) < -74.0);
+    assert!(removed.error_db(simd::level(), speed, |_| 0.0) < -90.0);
+}
