@@ -82,6 +82,23 @@ impl AtomicFile {
         self.write_all(bytes)
     }
 
+    /// Commits what a library writes that wants a path, not an open file.
+    pub(crate) fn commit_written_by(
+        self,
+        write: impl FnOnce(&Path) -> io::Result<()>,
+    ) -> Result<(), FileError> {
+        let written = match &self.pending {
+            Some((temporary, _)) => write(temporary),
+            // Such a library may seek, and read back what it wrote.
+            None => tempfile::NamedTempFile::new().and_then(|mut scratch| {
+                write(scratch.path())?;
+                io::copy(&mut scratch, &mut &self.file).map(drop)
+            }),
+        };
+        written.map_err(|error| unwritable(&self.path, error))?;
+        self.commit()
+    }
+
     /// Puts the file in its place, replacing any that is there.
     pub fn commit(self) -> Result<(), FileError> {
         let Self { path, file, pending } = self;

@@ -5,11 +5,11 @@ use std::path::Path;
 use std::sync::{Once, mpsc};
 use std::time::Duration;
 
-use rust_hdf5::{H5Attribute, H5Dataset, H5File, Hdf5Error};
+use rust_hdf5::{DatatypeMessage, H5Attribute, H5Dataset, H5File, Hdf5Error, LibverBound};
 
 use super::{Contents, MAX_VALUES, Variable};
-use crate::FileError;
 use crate::error::damaged;
+use crate::{AtomicFile, FileError};
 
 const THREAD: &str = "pinna-hdf5";
 
@@ -96,6 +96,59 @@ fn numbers(dataset: &H5Dataset) -> Result<Vec<f64>, Hdf5Error> {
         }
         other => other,
     }
+}
+
+/// Writes the subset of HDF5 that netCDF-4 and libmysofa both read.
+pub(super) fn write(path: &Path, contents: &Contents) -> Result<(), FileError> {
+    AtomicFile::create(path)?.commit_written_by(|temporary| {
+        let options = H5File::options().no_locking().track_order(true).track_times(false);
+        let stored = options.libver(LibverBound::V18).create(temporary).and_then(|file| {
+            // Closed even after an error, or it would complain on standard error.
+            store(&file, contents).and(file.close_no_sync())
+        });
+        stored.map_err(|error| match error {
+            Hdf5Error::Io(error) => error,
+            error => std::io::Error::other(error.to_string()),
+        })
+    })
+}
+
+fn store(file: &H5File, contents: &Contents) -> Result<(), Hdf5Error> {
+    for (name, text) in &contents.attributes {
+        let (kind, bytes) = fixed_string(text);
+        file.set_attr_typed(name, kind, bytes)?;
+    }
+    let variables = contents.variables.values();
+    let sizes: BTreeMap<_, _> =
+        variables.flat_map(|each| each.axes.chars().zip(&each.shape)).collect();
+    let mut scales = BTreeMap::new();
+    for (axis, &size) in sizes {
+        let scale = file.new_dataset::<f32>().shape([size as u64]).create(&axis.to_string())?;
+        // netCDF's mark, to the letter.
+        let mark = format!("This is a netCDF dimension but not a netCDF variable.{size:10}");
+        scale.set_scale(Some(&mark))?;
+        scales.insert(axis, scale);
+    }
+    for (name, variable) in &contents.variables {
+        let shape: Vec<_> = variable.shape.iter().map(|&size| size as u64).collect();
+        // Contiguous, because libmysofa gives up on more than 64 chunks, or on chunks past 1 MB.
+        let dataset = file.new_dataset::<f64>().shape(&shape).create(name)?;
+        dataset.write_raw(&variable.values)?;
+        for (index, axis) in variable.axes.chars().enumerate() {
+            dataset.attach_scale(index, &scales[&axis])?;
+        }
+        for (name, text) in &variable.attributes {
+            let (kind, bytes) = fixed_string(text);
+            dataset.set_attr_typed(name, kind, bytes)?;
+        }
+    }
+    Ok(())
+}
+
+/// HDF5 has no strings of length 0, so an empty one is a lone NUL.
+fn fixed_string(text: &str) -> (DatatypeMessage, Vec<u8>) {
+    let bytes = if text.is_empty() { vec![0] } else { text.as_bytes().to_vec() };
+    (DatatypeMessage::fixed_string(bytes.len() as u32), bytes)
 }
 
 #[cfg(test)]

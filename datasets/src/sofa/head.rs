@@ -3,7 +3,7 @@
 //! Receiver 0 is the left ear. `ReceiverPosition` is ignored, because many published heads have its
 //! signs swapped.
 
-use pinna_dsp::units::power_to_db;
+use pinna_dsp::units::{SAMPLE_RATES, power_to_db};
 use pinna_spatial::{Head, Measurement};
 
 use super::geometry::{self, Place};
@@ -87,8 +87,8 @@ impl Plan {
 
 fn sample_rate(rates: &[f64]) -> Result<u32, String> {
     let &rate = rates.first().ok_or(format!("it has no {RATE}"))?;
-    if !(1.0..1e9).contains(&rate) {
-        return Err(format!("{RATE} is {rate} Hz"));
+    if !SAMPLE_RATES.contains(&(rate.round() as u32)) {
+        return Err(format!("{RATE} is {rate} Hz, outside 8 to 192 kHz"));
     } else if rates.iter().any(|&other| other != rate) {
         return Err(format!("{RATE} differs between measurements; resample them to one rate"));
     }

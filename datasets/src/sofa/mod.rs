@@ -1,14 +1,20 @@
-//! SOFA files (AES69): what they hold, and the heads among them.
+//! SOFA files (AES69): reading heads, describing any other, and writing.
 
 mod geometry;
 mod hdf5;
 mod head;
+#[cfg(all(test, feature = "reference-hdf5"))]
+mod reference;
+#[cfg(test)]
+mod tests;
+mod write;
 
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use pinna_spatial::Head;
+pub use write::{Placement, write_filters, write_head, write_responses};
 
 use crate::FileError;
 
@@ -22,6 +28,8 @@ const RATE: &str = "Data.SamplingRate";
 /// An array of numbers, in row-major order.
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Variable {
+    /// A letter for each axis's dimension. Only writing needs them.
+    axes: &'static str,
     shape: Vec<usize>,
     values: Vec<f64>,
     attributes: BTreeMap<String, String>,
