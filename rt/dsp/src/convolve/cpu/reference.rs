@@ -48,10 +48,10 @@ pub fn reference(filters: &Filters, input: Block<'_>, frames: usize) -> Vec<Vec<
 ///
 /// # Panics
 /// If their shapes differ.
-pub fn error_db(output: Block<'_>, exact: &[Vec<f64>]) -> f64 {
+pub fn error_db(output: Block<'_>, exact: &[impl AsRef<[f64]>]) -> f64 {
     assert_eq!(output.channels(), exact.len());
     let (mut error, mut power) = (0.0, 0.0);
-    for (output, exact) in output.iter().zip(exact) {
+    for (output, exact) in output.iter().zip(exact.iter().map(AsRef::as_ref)) {
         assert_eq!(output.len(), exact.len());
         for (&got, want) in output.iter().zip(exact) {
             error += (f64::from(got) - want).powi(2);
