@@ -1,3 +1,5 @@
 //! Scene files for pinna, compiled to its graph.
 
 pub mod backend;
+pub mod decoders;
+pub mod head;

@@ -7,6 +7,8 @@ use crate::tiles::{Lanes, load};
 
 /// The number of bands.
 pub const BANDS: usize = 37;
+/// Time differences count below this frequency, and level differences above it.
+pub const DUPLEX_HZ: f64 = 1_500.0;
 
 /// One band's weights over a run of bins. They sum to 1.
 pub struct Band {

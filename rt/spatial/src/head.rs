@@ -20,7 +20,7 @@ pub struct Measurement {
 pub struct Head {
     sample_rate: u32,
     measurements: Vec<Measurement>,
-    scaled_radius: Option<f64>,
+    pub(crate) scaled_radius: Option<f64>,
 }
 
 /// Why measurements cannot serve as a head.
@@ -64,6 +64,25 @@ impl Head {
     /// The measurements.
     pub fn measurements(&self) -> &[Measurement] {
         &self.measurements
+    }
+
+    /// The head with other measurements.
+    pub(crate) fn with(&self, measurements: Vec<Measurement>) -> Result<Self, HeadError> {
+        Ok(Self { scaled_radius: self.scaled_radius, ..Self::new(self.sample_rate, measurements)? })
+    }
+
+    /// The measurements at one distance, which must be within 3 % of one of [`Self::distances`].
+    pub fn at_distance(&self, distance: f64) -> Result<Self, HeadError> {
+        let distances = self.distances();
+        let near = |&at: &f64| at <= SAME_DISTANCE * distance && distance <= SAME_DISTANCE * at;
+        if !distances.iter().any(near) {
+            let known: Vec<String> = distances.iter().map(|at| format!("{at:.3} m")).collect();
+            let known = known.join(", ");
+            return Err(HeadError(format!("it was not measured at {distance} m; choose {known}")));
+        }
+        self.with(
+            self.shell(distance).into_iter().map(|at| self.measurements[at].clone()).collect(),
+        )
     }
 
     /// The radius in metres that the head has been scaled to, if it has.
@@ -112,4 +131,15 @@ pub(crate) fn peak(taps: &[f32]) -> usize {
     // The bits of floats that are not negative have their order, and integers vectorise.
     let largest = taps.iter().map(|tap| tap.abs().to_bits()).max();
     taps.iter().position(|tap| Some(tap.abs().to_bits()) == largest).unwrap_or(0)
+}
+
+/// The number of taps over which the energy rises from 5 % to 95 %.
+pub(crate) fn spread(taps: impl Iterator<Item = f32> + Clone) -> usize {
+    let energies = taps.map(|tap| f64::from(tap).powi(2));
+    let (total, mut sum) = (energies.clone().sum::<f64>(), 0.0);
+    let inside = |energy: &f64| {
+        sum += energy;
+        sum > 0.05 * total && sum < 0.95 * total
+    };
+    energies.filter(inside).count()
 }

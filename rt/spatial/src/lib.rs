@@ -4,11 +4,14 @@
 
 mod coverage;
 pub mod decoder;
+pub mod equalise;
 mod erb;
 pub mod harmonics;
 pub mod head;
 pub mod model;
+pub mod near_field;
 pub mod score;
+mod size;
 mod spectra;
 pub mod sphere;
 mod tiles;

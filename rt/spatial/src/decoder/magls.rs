@@ -7,7 +7,7 @@ use pinna_dsp::simd;
 
 use super::gaps::Watch;
 use super::problem::{Filters, Problem};
-use crate::erb;
+use crate::erb::{self, DUPLEX_HZ};
 use crate::spectra::PARTS;
 use crate::tiles::{Basis, LANES, Lanes, gram, load, n3d, tiled, weighted};
 
@@ -19,7 +19,7 @@ pub const GAP_WEIGHT: f64 = 0.01;
 /// Where MagLS gives up the phase. The ear takes time differences from it up to 1.5 kHz, and holding
 /// it longer only costs level. The first order cannot follow it past 600 Hz.
 pub fn cutoff_hz(order: usize) -> f64 {
-    if order == 1 { 600.0 } else { 1_500.0 }
+    if order == 1 { 600.0 } else { DUPLEX_HZ }
 }
 
 /// Fits the complex responses up to `cutoff_hz`, and their magnitudes above.

@@ -2,7 +2,8 @@
 
 mod gaps;
 mod magls;
-mod problem;
+mod optimized;
+pub(crate) mod problem;
 mod speakers;
 
 use std::fmt;
@@ -13,8 +14,12 @@ use pinna_dsp::units::SAMPLE_RATES;
 use pinna_dsp::{Buffer, Executor};
 
 use self::problem::Problem;
+use crate::erb::DUPLEX_HZ;
 use crate::harmonics::MAX_ORDER;
 use crate::{Coverage, Head, model};
+
+/// Rises whenever a change to a method changes its filters, so that stored ones are not reused.
+pub const REVISION: u32 = 1;
 
 /// How the filters are found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -149,9 +154,9 @@ pub fn default_taps(sample_rate: u32) -> usize {
 }
 
 /// The lengths that can be asked for: from a sixth of the default, which just holds the delay
-/// between the ears, to 4096 taps at 48 kHz.
+/// between the ears, to 4096.
 pub fn taps_allowed(sample_rate: u32) -> RangeInclusive<usize> {
-    default_taps(sample_rate) / 6..=default_taps(sample_rate) * 32 / 3
+    default_taps(sample_rate) / 6..=4096
 }
 
 /// Designs a decoder with the head's own gain. The result does not depend on the executor.
@@ -187,9 +192,8 @@ pub fn design(
     let filters = match method {
         Method::LeastSquares => magls::fit(&problem, f64::INFINITY),
         Method::VirtualSpeakers => speakers::decode(&problem),
-        Method::Magls | Method::Analytic | Method::Optimized => {
-            magls::fit(&problem, magls::cutoff_hz(order))
-        }
+        Method::Magls | Method::Analytic => magls::fit(&problem, magls::cutoff_hz(order)),
+        Method::Optimized => optimized::refine(&problem, magls::fit(&problem, DUPLEX_HZ), executor),
     };
     Ok(problem.decoder(&filters))
 }

@@ -11,7 +11,7 @@ use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use super::Decoder;
 use crate::erb::{self, Band};
 use crate::harmonics::channels;
-use crate::head::peak;
+use crate::head::{peak, spread};
 use crate::spectra::{Grid, PARTS, Transform};
 use crate::sphere::{Nearest, lattice};
 use crate::tiles::{LANES, Lanes, n3d_gain};
@@ -48,6 +48,8 @@ pub struct Problem {
     pub spectra: Vec<Vec<Lanes>>,
     /// Directions in which the level must be watched.
     pub gaps: Vec<DVec3>,
+    /// The mean time in seconds that holds a measured response's energy from 5 % to 95 %.
+    pub smear_s: f64,
     level: f64,
     forward: Arc<dyn RealToComplex<f32>>,
     inverse: Arc<dyn ComplexToReal<f32>>,
@@ -82,7 +84,7 @@ impl Problem {
         let grid = Grid { bins: whole.up_to(head_rate / 2.0), ..whole };
         let lead = ((LEAD_S * rate).round() as usize).max(12).min(3 * taps / 8);
 
-        let Timing { origin, peaks, level } = Timing::of(&chosen[..measured], &areas);
+        let Timing { origin, peaks, level, smear } = Timing::of(&chosen[..measured], &areas);
         // What lies further from the peaks than the transform is long would wrap into the filters.
         let reach = (taps as f64 * head_rate / rate) as usize;
         let frames = peaks[0].saturating_sub(reach / 2)
@@ -107,6 +109,7 @@ impl Problem {
             areas,
             spectra: transform.tiles(&chosen, executor),
             gaps: coverage.gaps.clone(),
+            smear_s: smear / head_rate,
             level,
             forward: planner.plan_fft_forward(size),
             inverse: planner.plan_fft_inverse(size),
@@ -221,16 +224,20 @@ struct Timing {
     peaks: [usize; 2],
     /// The root of the mean energy.
     level: f64,
+    /// The mean spread.
+    smear: f64,
 }
 
 impl Timing {
     fn of(measurements: &[&Measurement], areas: &[f64]) -> Self {
         let (mut times, mut peaks, mut energy) = (Vec::new(), [usize::MAX, 0], 0.0);
+        let mut smear = 0.0;
         for (measurement, &area) in measurements.iter().zip(areas) {
             for (taps, delay) in measurement.taps.iter().zip(measurement.delay) {
                 let at = peak(taps);
                 peaks = [peaks[0].min(at), peaks[1].max(at)];
                 times.push((at as f64 + delay, area));
+                smear += area * spread(taps.iter().copied()) as f64;
                 energy += area * taps.iter().map(|&tap| f64::from(tap).powi(2)).sum::<f64>();
             }
         }
@@ -242,6 +249,6 @@ impl Timing {
             left <= 0.0
         });
         let level = (energy / total).sqrt().max(1e-30);
-        Self { origin: median.map_or(0.0, |(time, _)| *time), peaks, level }
+        Self { origin: median.map_or(0.0, |(time, _)| *time), peaks, level, smear: smear / total }
     }
 }

@@ -5,12 +5,10 @@ use std::f64::consts::TAU;
 use fearless_simd::{f32x16, prelude::*};
 use fearless_simd_macros::simd;
 
-use crate::erb::{self, BANDS, Band};
+use crate::erb::{self, BANDS, Band, DUPLEX_HZ};
 use crate::spectra::{Grid, PARTS};
 use crate::tiles::{LANES, Lanes, ROW_STEP, decibels, load, multiply};
 
-/// Time differences count below this frequency, and level differences above it.
-pub const DUPLEX_HZ: f64 = 1_500.0;
 /// The correlation's peak is sought this many microseconds to either side.
 const REACH_US: usize = 1_000;
 /// Keeps the level of silence finite.
@@ -93,15 +91,4 @@ pub fn cues<S: Simd>(simd: S, analysis: &Analysis, rows: &[Lanes], with_itd: boo
         );
     }
     Cues { fine, power, level, cross, itd_us: itd_us.into() }
-}
-
-/// The number of taps over which the energy rises from 5 % to 95 %.
-pub fn spread(taps: impl Iterator<Item = f32> + Clone) -> usize {
-    let energies = taps.map(|tap| f64::from(tap).powi(2));
-    let (total, mut sum) = (energies.clone().sum::<f64>(), 0.0);
-    let inside = |energy: &f64| {
-        sum += energy;
-        sum > 0.05 * total && sum < 0.95 * total
-    };
-    energies.filter(inside).count()
 }

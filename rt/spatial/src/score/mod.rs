@@ -8,6 +8,7 @@ mod tally;
 
 use pinna_dsp::Executor;
 use pinna_dsp::executor::for_each;
+use serde::Serialize;
 
 use self::cues::Analysis;
 use self::tally::{Reference, Tally};
@@ -17,7 +18,7 @@ use crate::tiles::LANES;
 use crate::{Coverage, Head};
 
 /// A decoder's errors. Each is a mean of absolute values unless it says otherwise.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Score {
     /// Of the level, over directions, ears and bands.
     pub mag_db: f64,
@@ -45,11 +46,12 @@ pub struct Score {
     /// The cues round the horizon, by rising azimuth.
     pub horizon: Vec<HorizonScore>,
     /// For each of [`Head::measurements`], the level error in dB; `None` at other distances.
+    #[serde(skip)]
     pub by_direction: Vec<Option<f32>>,
 }
 
 /// A decoder's errors in one band, as [`Score`] defines them.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct BandScore {
     /// The band's centre.
     pub hz: f64,
@@ -64,7 +66,7 @@ pub struct BandScore {
 }
 
 /// The interaural cues from one direction, positive towards the left.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct HorizonScore {
     /// From -180 to 180.
     pub azimuth_deg: f64,
@@ -83,13 +85,15 @@ const PROBES: usize = 200_000;
 /// The head is analysed this many tiles at a time, which bounds the memory.
 const BATCH: usize = 16;
 
-/// Scores decoders, at any rates, against a head at its [`Head::default_distance`].
+/// Scores decoders, at any rates, against a head at its [`Head::default_distance`]. The bands end
+/// at 0.4 of the lowest of all the rates, if that is under 16 kHz.
 ///
 /// # Panics
 /// If a decoder does not have `2 * (order + 1)^2` filters.
 pub fn score(head: &Head, decoders: &[&Decoder], executor: &dyn Executor) -> Vec<Score> {
     let coverage = Coverage::with_probes(head, PROBES);
-    let analysis = Analysis::new(head.sample_rate());
+    let rates = decoders.iter().map(|decoder| decoder.sample_rate);
+    let analysis = Analysis::new(rates.fold(head.sample_rate(), u32::min));
     let frames = 0..head.measurements()[0].taps[0].len();
     let transform = Transform::new(analysis.grid, head.sample_rate(), frames, 0.0, |_| 1.0);
 

@@ -8,11 +8,12 @@ use pinna_dsp::simd;
 use pinna_dsp::units::power_to_db;
 use realfft::num_complex::Complex64;
 
-use super::cues::{Analysis, Cues, DUPLEX_HZ, cues, spread};
+use super::cues::{Analysis, Cues, cues};
 use super::{BandScore, HorizonScore, Score};
 use crate::decoder::Decoder;
-use crate::erb::BANDS;
+use crate::erb::{BANDS, DUPLEX_HZ};
 use crate::harmonics::channels;
+use crate::head::spread;
 use crate::spectra::{PARTS, Transform};
 use crate::tiles::{Basis, LANES, Lanes, load, n3d, n3d_gain};
 use crate::{Coverage, Head, Measurement};
@@ -114,9 +115,7 @@ impl<'a> Tally<'a> {
             Measurement { direction: DVec3::X, distance: 1.0, taps, delay: [0.0; 2] }
         };
         let pairs: Vec<Measurement> = (0..count).map(pair).collect();
-        let nyquist = f64::from(decoder.sample_rate) / 2.0;
-        let carried = |hz: f64| if hz <= nyquist { 1.0 } else { 0.0 };
-        let groups = Transform::new(analysis.grid, decoder.sample_rate, 0..frames, 0.0, carried)
+        let groups = Transform::new(analysis.grid, decoder.sample_rate, 0..frames, 0.0, |_| 1.0)
             .tiles(&pairs.iter().collect::<Vec<_>>(), &Inline);
         let row = |row: usize| groups.iter().flat_map(move |group| group[row]);
         let mut taps = vec![0.0; 2 * frames.next_multiple_of(2) * width];
