@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use pinna_dsp::Buffer;
 use pinna_dsp::convolve::{ConvolveError, Filters, Route};
 
+use crate::kernels::{Job, Kernel};
 use crate::{Gpu, Options};
 
 impl Gpu {
@@ -25,12 +26,21 @@ impl Gpu {
         Ok(times[times.len() - 3])
     }
 
-    /// The bytes a second, read and written together, of a copy within the device's memory.
+    /// The bytes a second, read and written together, of a copy within the device's memory: by
+    /// the driver or by a kernel, whichever is faster.
     pub fn copy_bandwidth(&self) -> Result<f64, ConvolveError> {
         // Far more than any card's cache holds.
         let bytes = self.limits().buffer_bytes.min(1 << 29) / 16 * 16;
         let (from, to) = self.guarded(|| Ok((self.storage(bytes), self.storage(bytes))))?;
-        self.bandwidth(2 * bytes, |encoder| encoder.copy_buffer_to_buffer(&from, 0, &to, 0, bytes))
+        let kernel = self.bind(Kernel::Copy, &[&from, &to]);
+        let by_kernel = self.bandwidth(2 * bytes, |encoder| {
+            let mut pass = encoder.begin_compute_pass(&Default::default());
+            kernel.run(&mut pass, bytes as usize / 16, Job::default());
+        })?;
+        let by_driver = self.bandwidth(2 * bytes, |encoder| {
+            encoder.copy_buffer_to_buffer(&from, 0, &to, 0, bytes)
+        })?;
+        Ok(by_kernel.max(by_driver))
     }
 
     /// The bytes a second of work that moves `bytes`, repeated until a submission's cost is small.

@@ -14,7 +14,8 @@ use crate::gpu::out_of_memory;
 /// The threads that a page is spread over, to keep a large card's memory busy.
 const SPREAD: usize = 1 << 18;
 /// The most terms in a run. The direct form loops 17 times for each, and lavapipe stops a thread
-/// silently after 65,535 iterations. It also bounds the rounding of a sum.
+/// silently after 65,535 iterations. The most taps that there can be then make about
+/// 33,000 runs for the reduction. It also bounds the rounding of a sum.
 const MAX_RUN: usize = 512;
 
 /// A route within a shard.
@@ -84,7 +85,8 @@ impl Layout {
         let threads = stage.lanes() * plan.block.min(plan.chunk).div_ceil(stage.size * passes);
         // The square root keeps the reduction no longer than the runs.
         let longest = lengths.iter().max().map_or(0, |length| length.isqrt());
-        let run = (page * threads / SPREAD).max(longest).clamp(8, MAX_RUN);
+        // Threads that sum several blocks take more registers, so fewer of them fill a card.
+        let run = (page * threads * passes.min(2) / SPREAD).max(longest).clamp(8, MAX_RUN);
 
         let (mut pages, mut runs, mut groups) = (Vec::<Page>::new(), Vec::new(), Vec::new());
         let mut term = 0;
@@ -288,7 +290,11 @@ mod tests {
             };
             let late = shard.layouts.last().unwrap();
             assert_eq!((late.stage.size, late.width, late.stage.tile), (4096, 4, tile));
-            assert!(late.pages.iter().all(|page| page.runs.len() * late.stage.lanes() > 100_000));
+            assert!(
+                late.pages
+                    .iter()
+                    .all(|page| page.runs.len() * late.stage.lanes() * tile.min(2) > 100_000)
+            );
         }
     }
 }

@@ -77,11 +77,13 @@ impl Plan {
         // A submission carries at most 32 MiB of audio. In a batch it is 16 of the largest blocks;
         // in a stream, enough calls to catch up on after a delay.
         let most = ((1 << 23) / (shape.inputs + shape.outputs)).min(room);
-        let job = options.frames.map_or(u64::MAX, |frames| frames.saturating_add(taps as u64));
+        // A batch is at least 8 calls, since a lookahead is flushed with one that is wasted.
+        let eighth = options.frames.map_or(u64::MAX, |frames| frames / 8 + taps as u64 / 8);
         let batch = if spectral { 1 << 16 } else { 1 << 12 };
-        let wanted = options.block.map_or(job.min(batch) as usize, |block| block.saturating_mul(4));
+        let wanted =
+            options.block.map_or(eighth.min(batch) as usize, |block| block.saturating_mul(4));
         let chunk = wanted.min(most / size * size).max(1).next_multiple_of(size);
-        let block = options.block.unwrap_or(job.min(4 * chunk as u64) as usize);
+        let block = options.block.unwrap_or(chunk * (eighth / chunk as u64).clamp(1, 4) as usize);
 
         let stage = |taps, size: usize| {
             let call = block.min(chunk);

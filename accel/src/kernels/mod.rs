@@ -74,6 +74,7 @@ pub(crate) enum Kernel {
     Reduce,
     Inverse,
     Mix,
+    Copy,
 }
 
 impl Kernel {
@@ -102,6 +103,7 @@ impl Kernel {
             Self::Reduce => include_str!("reduce.wgsl"),
             Self::Inverse => include_str!("inverse.wgsl"),
             Self::Mix => include_str!("mix.wgsl"),
+            Self::Copy => include_str!("copy.wgsl"),
         };
         [Job::WGSL, &constants, include_str!("common.wgsl"), fft, body].concat()
     }
@@ -116,7 +118,7 @@ mod tests {
 
     fn validated() -> impl Iterator<Item = (Kernel, Module, ModuleInfo)> {
         let tiled = (1..=4).flat_map(|width| (1..=8).map(move |tile| Multiply { width, tile }));
-        tiled.chain([Prepare, Append, Forward, Direct, Reduce, Inverse, Mix]).map(|kernel| {
+        tiled.chain([Prepare, Append, Forward, Direct, Reduce, Inverse, Mix, Copy]).map(|kernel| {
             let source = kernel.source(4096);
             let module = front::wgsl::parse_str(&source)
                 .unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));

@@ -405,11 +405,12 @@ fn the_head_plays_on_if_the_cpu_cannot_keep_up() {
 
 #[test]
 fn a_drop_ends_the_worker() {
-    let mut rig = Rig::new(2, |_| None);
-    rig.play(4);
-    let gate = rig.device.clone();
+    let mut rig = Rig::new(4, |_| None);
+    rig.play(5);
+    let (gate, monitor) = (rig.device.clone(), rig.monitor.clone());
+    assert!(monitor.backlog() > 0);
     drop(rig);
-    until(|| Arc::strong_count(&gate.0) == 1);
+    until(|| Arc::strong_count(&gate.0) == 1 && monitor.backlog() == 0);
 }
 
 #[test]

@@ -1,9 +1,9 @@
-//! The model by which `auto` chooses. It uses no timing, so a job always gets the same answer.
+//! The model by which `auto` chooses. The choice uses no timing, so a job always gets the same one.
 //!
 //! The cards' figures are cautious assumptions, not measurements; `pinna compare` shows the truth.
 
-use pinna_accel::Gpu;
-use pinna_dsp::convolve::{Shape, cpu, lookahead};
+use pinna_accel::{Gpu, Limits};
+use pinna_dsp::convolve::{ConvolveError, Shape, cpu, lookahead};
 
 use super::{Pace, Settings};
 
@@ -69,6 +69,17 @@ impl Job<'_> {
         let each_frame =
             4.0 * channels / TRANSFER + (8.0 * partitions + 100.0 * channels) / card.flops;
         SUBMISSION + 8.0 * self.taps() / card.bytes_a_second + frames * each_frame
+    }
+
+    /// The adapter as the model has it, but for large filters with half the bandwidth that it shows
+    /// in moving as much. A needlessly large k would load the CPU with a longer head.
+    pub fn measure(&self, gpu: &Gpu) -> Result<Card, ConvolveError> {
+        let buffer_bytes = 4 * self.taps() as u64;
+        if buffer_bytes < 1 << 25 {
+            return Ok(Card::of(gpu));
+        }
+        let copy = gpu.within(Limits { buffer_bytes, ..gpu.limits() }).copy_bandwidth()?;
+        Ok(Card { bytes_a_second: copy / 2.0, ..Card::of(gpu) })
     }
 
     /// The seconds to allow a live worker for each call, given the measured round trip.

@@ -163,7 +163,7 @@ impl Backend {
             return Ok(blocks);
         }
         let round_trip = self.0.round_trip.get_or_init(|| gpu.round_trip()).clone()?;
-        let seconds = job.live_allowance(Card::of(gpu), round_trip.as_secs_f64());
+        let seconds = job.live_allowance(job.measure(gpu)?, round_trip.as_secs_f64());
         Ok(lookahead::Options::blocks_for(block, seconds * f64::from(job.cpu.sample_rate)))
     }
 

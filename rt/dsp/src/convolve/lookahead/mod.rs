@@ -121,6 +121,13 @@ impl Shared {
     }
 }
 
+impl Drop for Shared {
+    /// What was never delivered is no longer owed, and the monitor may serve others.
+    fn drop(&mut self) {
+        self.monitor.count_delivered(*self.claimed.get_mut() - *self.done.get_mut());
+    }
+}
+
 fn check(convolver: &dyn Convolver, step: usize) -> Result<(), ConvolveError> {
     if convolver.latency() == 0 && step.is_multiple_of(convolver.granule()) {
         return Ok(());
