@@ -1,0 +1,187 @@
+//! `pinna convolve` and `pinna inspect` as whole processes.
+
+use std::fs;
+use std::process::{Command, Output};
+
+use pinna_datasets::{builtin_head, sofa, write_wav};
+use pinna_dsp::Buffer;
+use pinna_dsp::random::Random;
+use serde_json::{Value, json};
+
+const PINNA: &str = env!("CARGO_BIN_EXE_pinna");
+
+/// A folder with a stereo signal, an echo, and an older output.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        folder.wav("in.wav", &Buffer::from_channels(&[[0.75, 0.75, 0.0], [0.0, -0.25, 0.0]]));
+        folder.wav("echo.wav", &Buffer::from_channels(&[[1.0, 0.5]]));
+        fs::write(folder.path("out.wav"), "old").unwrap();
+        folder
+    }
+
+    fn path(&self, name: &str) -> std::path::PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn wav(&self, name: &str, buffer: &Buffer) {
+        write_wav(self.path(name), buffer.block(), 48_000).unwrap();
+    }
+
+    fn command(&self, words: &str) -> Command {
+        let mut command = Command::new(PINNA);
+        command.args(words.split(' ')).current_dir(&self.0);
+        command
+    }
+
+    fn run(&self, words: &str) -> (String, String) {
+        let Output { status, stdout, stderr } = self.command(words).output().unwrap();
+        let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        assert!(status.success(), "{stderr}");
+        (stdout, stderr)
+    }
+
+    fn json(&self, words: &str) -> Value {
+        serde_json::from_str(&self.run(&format!("{words} --json")).0).unwrap()
+    }
+
+    fn files(&self) -> usize {
+        fs::read_dir(&self.0).unwrap().count()
+    }
+
+    /// Checks that the work fails with that cause, and changes nothing.
+    #[track_caller]
+    fn refuses(&self, cause: &str, work: impl FnOnce() -> Output) {
+        let before = self.files();
+        let Output { status, stderr, .. } = work();
+        let stderr = String::from_utf8_lossy(&stderr);
+        assert!(status.code() == Some(1) && stderr.contains(cause), "{status}: {stderr}");
+        assert_eq!(
+            (self.files(), fs::read(self.path("out.wav")).unwrap()),
+            (before, b"old".into())
+        );
+    }
+}
+
+#[test]
+fn the_result_and_its_summary_agree() {
+    let folder = Folder::new();
+    let summary = folder.json("convolve in.wav echo.wav -o out.wav");
+    assert_eq!(["frames", "channels", "clipped_samples"].map(|key| &summary[key]), [4, 2, 1]);
+    assert!((summary["peak"].as_f64().unwrap() - 1.125).abs() < 1e-6);
+
+    let (stdout, stderr) = folder.run("convolve in.wav echo.wav -o out.wav --format int16");
+    assert!(stdout.is_empty() && stderr.contains("peak +1.0 dBFS") && stderr.contains("clipped"));
+    let read = hound::WavReader::open(folder.path("out.wav")).unwrap().into_samples::<i32>();
+    let read: Vec<_> = read.map(Result::unwrap).collect();
+    let wanted = [24576, 0, 32767, -8192, 12288, -4096, 0, 0];
+    assert!(
+        read.len() == 8 && read.iter().zip(wanted).all(|(a, b)| (a - b).abs() <= 1),
+        "{read:?}"
+    );
+}
+
+#[test]
+fn bad_input_changes_nothing() {
+    let folder = Folder::new();
+    folder.wav("three.wav", &Buffer::new(3, 10));
+    folder.wav("long.wav", &Buffer::new(1, 500_000));
+    let mut bytes = fs::read(folder.path("long.wav")).unwrap();
+    fs::write(folder.path("cut.wav"), &bytes[..1000]).unwrap();
+    *bytes.last_chunk_mut().unwrap() = f32::NAN.to_le_bytes();
+    fs::write(folder.path("nan.wav"), bytes).unwrap();
+    for (words, cause) in [
+        ("absent.wav echo.wav -o out.wav", "absent.wav"),
+        ("in.wav cut.wav -o out.wav", "cut.wav: is cut short"),
+        ("nan.wav echo.wav -o out.wav --threads 1", "nan.wav: frame 499999"),
+        ("nan.wav echo.wav -o out.wav --threads 2", "nan.wav: frame 499999"),
+        ("in.wav three.wav -o out.wav", "three.wav: cannot filter in.wav: 2 input channels"),
+        ("in.wav three.wav -o out.wav --matrix", "multiple of 2"),
+        ("in.wav echo.wav -o ./echo.wav", "would replace the input"),
+        ("in.wav echo.wav -o out.mp3", ".wav"),
+    ] {
+        folder.refuses(cause, || folder.command(&format!("convolve {words}")).output().unwrap());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_disk_that_takes_no_more_changes_nothing() {
+    let folder = Folder::new();
+    folder.wav("long.wav", &Buffer::new(2, 500_000));
+    for threads in [1, 2] {
+        let script = format!(
+            "ulimit -f 1000; exec \"$0\" convolve long.wav echo.wav -o out.wav --threads {threads}"
+        );
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, PINNA]).current_dir(&folder.0);
+        folder.refuses("out.wav: cannot be written: it is too large", || shell.output().unwrap());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interruption_changes_nothing() {
+    let folder = Folder::new();
+    // An hour of silence that takes no room: a header of unknown length, then a hole.
+    let mut bytes = fs::read(folder.path("echo.wav")).unwrap();
+    *bytes.last_chunk_mut::<12>().unwrap() = *b"\xff\xff\xff\xff\0\0\0\0\0\0\0\0";
+    fs::write(folder.path("hour.wav"), bytes).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(folder.path("hour.wav"))
+        .unwrap()
+        .set_len(700 << 20)
+        .unwrap();
+    folder.wav("hall.wav", &Buffer::from_planar(1, Random::new(1).noise(50_000)));
+    for signal in ["INT", "TERM"] {
+        folder.refuses("interrupted", || {
+            let before = folder.files();
+            let mut command = folder.command("convolve hour.wav hall.wav -o out.wav --block 8");
+            let mut child = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
+            while folder.files() == before && child.try_wait().unwrap().is_none() {
+                std::thread::sleep(std::time::Duration::from_millis(1));
+            }
+            let kill = format!("kill -{signal} {}", child.id());
+            assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+            child.wait_with_output().unwrap()
+        });
+    }
+}
+
+#[test]
+fn inspect_describes_audio() {
+    let folder = Folder::new();
+    let facts = folder.json("inspect in.wav");
+    assert_eq!((&facts["kind"], &facts["format"]), (&json!("audio"), &json!("WAV, 32-bit float")));
+    assert_eq!(["channels", "frames", "sample_rate"].map(|key| &facts[key]), [2, 3, 48_000]);
+    assert!((facts["rms_db"][0].as_f64().unwrap() - 10.0 * 0.375f64.log10()).abs() < 1e-9);
+    assert!(folder.run("inspect in.wav").0.contains("-2.5 dBFS"));
+    folder.refuses("out.wav: is not an audio", || {
+        folder.command("inspect out.wav").output().unwrap()
+    });
+}
+
+#[test]
+fn inspect_describes_a_head_and_says_why_filters_are_none() {
+    let folder = Folder::new();
+    sofa::write_head(folder.path("kemar"), &builtin_head(), &[("License", "Cite\n\x1b[2Jus")])
+        .unwrap();
+    let facts = folder.json("inspect kemar");
+    assert_eq!(facts["convention"], "SimpleFreeFieldHRIR");
+    assert_eq!(facts["dimensions"], json!({"M": 710, "R": 2, "E": 1, "N": 512}));
+    assert_eq!((&facts["distance_m"], &facts["not_a_head"]), (&json!([1.4, 1.4]), &Value::Null));
+    // Nothing was measured below -40 degrees.
+    assert!((facts["head"]["largest_gap_deg"].as_f64().unwrap() - 50.0).abs() < 1.0);
+    assert!(facts["head"]["largest_gap_at_deg"][1].as_f64().unwrap() < -88.0);
+    let text = folder.run("inspect kemar").0;
+    assert!(text.contains("elevation -40 to 90") && text.contains("Cite  [2Jus"), "{text}");
+
+    sofa::write_filters(folder.path("bank.sofa"), Buffer::new(4, 8).block(), 48_000, 1, &[])
+        .unwrap();
+    let facts = folder.json("inspect bank.sofa");
+    assert_eq!((&facts["convention"], &facts["head"]), (&json!("GeneralFIR"), &Value::Null));
+    assert!(folder.run("inspect bank.sofa").0.contains("4 receivers, not two ears"));
+}
