@@ -157,15 +157,13 @@ pub fn filter<S: Simd>(simd: S, cascades: &mut Cascades, frames: &mut [Tile; CEL
     transpose(simd, &state, &mut cascades.state);
 }
 
-/// Gains from each lane to each of some channels, `stride` apart from one lane to the next.
-#[derive(Clone, Copy, Debug)]
-pub struct Ramps<'a> {
+/// Gains from each lane to each of up to sixteen channels: a tile for each lane.
+#[derive(Clone, Debug, Default)]
+pub struct Ramps {
     /// The gains in the first frame of the cell.
-    pub start: &'a [f32],
+    pub start: [Tile; LANES],
     /// How much they have risen by the first frame of the next.
-    pub rise: &'a [f32],
-    /// The distance between lanes.
-    pub stride: usize,
+    pub rise: [Tile; LANES],
 }
 
 static SHARES: Row = {
@@ -183,7 +181,7 @@ pub fn mix<S: Simd>(
     simd: S,
     rows: &[Row; LANES],
     lanes: &[u8],
-    gains: Ramps,
+    gains: &Ramps,
     channels: &mut [Row],
 ) {
     let (fours, rest) = channels.as_chunks_mut::<4>();
@@ -202,17 +200,12 @@ fn mix_some<S: Simd, const CHANNELS: usize, const VECTORS: usize>(
     simd: S,
     rows: &[Row; LANES],
     lanes: &[u8],
-    gains: Ramps,
+    gains: &Ramps,
     first: usize,
     channels: &mut [Row; CHANNELS],
 ) {
     let (width, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
-    let mut ramps = [([0.0; CHANNELS], [0.0; CHANNELS]); LANES];
-    for (ramp, &lane) in ramps.iter_mut().zip(lanes) {
-        let at = usize::from(lane) * gains.stride + first;
-        ramp.0.copy_from_slice(&gains.start[at..at + CHANNELS]);
-        ramp.1.copy_from_slice(&gains.rise[at..at + CHANNELS]);
-    }
+    assert!(first <= LANES - CHANNELS);
     for part in 0..CELL / (VECTORS * width) {
         let span = |vector: usize| {
             (part * VECTORS + vector) * width..(part * VECTORS + vector + 1) * width
@@ -223,8 +216,10 @@ fn mix_some<S: Simd, const CHANNELS: usize, const VECTORS: usize>(
                 *sum = S::f32s::from_slice(simd, &channel.0[span(vector)]);
             }
         }
-        for (&lane, (start, rise)) in lanes.iter().zip(&ramps) {
-            let row = &rows[usize::from(lane) % LANES];
+        for &lane in lanes {
+            let lane = usize::from(lane) % LANES;
+            let (row, start, rise) =
+                (&rows[lane], &gains.start[lane].0[first..], &gains.rise[lane].0[first..]);
             for (channel, sums) in sums.iter_mut().enumerate() {
                 for (vector, sum) in sums.iter_mut().enumerate() {
                     let share = S::f32s::from_slice(simd, &SHARES.0[span(vector)]);
@@ -287,7 +282,8 @@ mod tests {
             let mut random = Random::new(2);
             let (input, start, rise) = (rows(&mut random), random.noise(256), random.noise(256));
             let (lanes, mut output) = ([1, 4, 15], [Row([1.0; CELL]); 9]);
-            let gains = Ramps { start: &start, rise: &rise, stride: 16 };
+            let tiles = |all: &[f32]| std::array::from_fn(|lane| Tile(all.as_chunks().0[lane]));
+            let gains = &Ramps { start: tiles(&start), rise: tiles(&rise) };
             dispatch!(level, simd => mix(simd, &input, &lanes, gains, &mut output));
             for (channel, row) in output.iter().enumerate() {
                 for (frame, got) in row.0.iter().enumerate() {

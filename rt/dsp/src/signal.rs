@@ -112,32 +112,35 @@ struct Pink {
 
 impl Pink {
     const POLES: usize = 16;
-    const LOWEST_HZ: f64 = 4.0;
+    /// The lowest corner lies between this and twice this.
+    const LOWEST_HZ: f64 = 2.5;
+    /// Factors on the weights of the highest corners, and the weight of a direct path. They are a
+    /// least-squares fit that keeps the slope up to 0.95 of the Nyquist frequency.
+    const TOP: [f64; 4] = [3.872_909_75, -1.283_170_86, 1.912_569_33, 0.626_438_2];
+    const DIRECT: f64 = -2.844_269_95;
 
     fn new(sample_rate: f64, random: &mut Random) -> Self {
-        // Corners in radians a frame.
-        let corners: [f64; Self::POLES] =
-            std::array::from_fn(|n| TAU * Self::LOWEST_HZ * f64::from(1 << n) / sample_rate);
-        let poles = corners.map(|corner| (-corner).exp());
-        let mut weights = corners.map(f64::sqrt);
-        // The first stands for all those below it too.
-        weights[0] /= 1.0 - std::f64::consts::FRAC_1_SQRT_2;
-        // Corners far past the Nyquist frequency pass everything. The last stands for them all,
-        // and its weight is what levels the top octave.
-        let last = corners.iter().position(|&corner| corner > TAU).unwrap_or(Self::POLES - 1);
-        weights[last..].fill(0.0);
-        let at_nyquist = |n: usize| weights[n] / (1.0 + poles[n]);
-        // The ideal gain at the Nyquist frequency, raised by 0.4 dB to centre the ripple below it.
-        let ideal = 1.045 * std::f64::consts::PI.sqrt() / std::f64::consts::LN_2;
-        weights[last] = (ideal - (0..last).map(at_nyquist).sum::<f64>()) * (1.0 + poles[last]);
-
+        let (mut poles, mut weights) = ([0.0; Self::POLES], [0.0; Self::POLES]);
+        // In radians a frame.
+        let (mut corner, lowest) = (2.0f64, TAU * Self::LOWEST_HZ / sample_rate);
+        weights[0] = Self::DIRECT;
+        for n in 1..Self::POLES {
+            poles[n] = (-corner).exp();
+            weights[n] = corner.sqrt() * Self::TOP.get(n - 1).unwrap_or(&1.0);
+            if corner < 2.0 * lowest || n + 1 == Self::POLES {
+                // The lowest stands for all those below it too.
+                weights[n] /= 1.0 - std::f64::consts::FRAC_1_SQRT_2;
+                break;
+            }
+            corner /= 2.0;
+        }
         let pairs = (0..Self::POLES).flat_map(|a| (0..Self::POLES).map(move |b| (a, b)));
         let power: f64 =
             pairs.map(|(a, b)| weights[a] * weights[b] / (1.0 - poles[a] * poles[b])).sum();
         let weights = weights.map(|weight| weight / power.sqrt());
         let mut pink = Self { poles, weights, state: [0.0; Self::POLES] };
         // The lowest corner settles, so that the noise is at its level from the first frame.
-        for _ in 0..(2.0 / corners[0]) as usize {
+        for _ in 0..(2.0 / corner) as usize {
             pink.step(random.normal());
         }
         pink

@@ -1,0 +1,153 @@
+//! Recorded sound, ready to be read at any speed.
+
+use std::sync::Arc;
+
+use glam::DVec3;
+use nalgebra::DMatrix;
+use pinna_dsp::convolve::cpu;
+use pinna_dsp::tape::Oversampler;
+use pinna_dsp::units::SAMPLE_RATES;
+use pinna_dsp::{Block, Buffer};
+use pinna_spatial::harmonics::{self, MAX_ORDER};
+
+use crate::Error;
+use crate::error::{require, within};
+
+/// What a clip's channels are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClipLayout {
+    /// One channel, or left and right.
+    Plain,
+    /// An AmbiX field of order 1 to 7.
+    Ambix,
+}
+
+/// Immutable audio that any number of voices share. Clones are handles to the same samples.
+#[derive(Clone, Debug)]
+pub struct Clip(pub(crate) Arc<Tapes>);
+
+#[derive(Debug)]
+pub(crate) struct Tapes {
+    /// One for each channel; for a field, one for each of `directions`.
+    pub tapes: Vec<Vec<f32>>,
+    /// A field is kept as plane waves from these directions, which turn like any other sound.
+    pub directions: Vec<DVec3>,
+    pub channels: usize,
+    pub frames: usize,
+    pub sample_rate: u32,
+    /// The frames of ringing before and after the sound.
+    pub lead: usize,
+    pub bandwidth: f64,
+}
+
+impl Clip {
+    /// The largest sample that is accepted: 120 dB over full scale.
+    pub const MAX_SAMPLE: f32 = 1e6;
+
+    /// A mono or stereo clip.
+    pub fn new(samples: Block<'_>, sample_rate: u32) -> Result<Self, Error> {
+        Self::prepare(samples, sample_rate, ClipLayout::Plain, sample_rate)
+    }
+
+    /// A clip of any layout, for an engine that runs at `engine_rate`. What that rate cannot carry
+    /// is removed now, which spares every voice the work; the clip plays right at any rate.
+    pub fn prepare(
+        samples: Block<'_>,
+        sample_rate: u32,
+        layout: ClipLayout,
+        engine_rate: u32,
+    ) -> Result<Self, Error> {
+        let (channels, frames) = (samples.channels(), samples.frames());
+        within("a clip's sample rate", sample_rate, SAMPLE_RATES)?;
+        within("the engine's sample rate", engine_rate, SAMPLE_RATES)?;
+        require(frames > 0, || "a clip needs at least one frame".to_owned())?;
+        for (channel, samples) in samples.iter().enumerate() {
+            let fits = |sample: &f32| sample.abs() <= Self::MAX_SAMPLE;
+            require(samples.iter().fold(true, |all, sample| all & fits(sample)), || {
+                let frame = samples.iter().take_while(|sample| fits(sample)).count();
+                let (value, most) = (samples[frame], Self::MAX_SAMPLE);
+                format!(
+                    "frame {frame} of channel {channel} is {value}; samples must be finite and within {most:e}"
+                )
+            })?;
+        }
+        let order = harmonics::order_of(channels.max(1) - 1);
+        let (directions, waves) = match layout {
+            ClipLayout::Plain => {
+                within("a plain clip's number of channels", channels, 1..=2)?;
+                (Vec::new(), None)
+            }
+            ClipLayout::Ambix => {
+                let whole =
+                    (1..=MAX_ORDER).contains(&order) && channels == harmonics::channels(order);
+                require(whole, || {
+                    format!("AmbiX has 4, 9, 16, 25, 36, 49 or 64 channels, not {channels}")
+                })?;
+                let (directions, waves) = plane_waves(samples, order)?;
+                (directions, Some(waves))
+            }
+        };
+        let bandwidth = (f64::from(engine_rate) / f64::from(sample_rate)).min(1.0);
+        let options =
+            cpu::Options { frames: Some(frames as u64), sample_rate, ..Default::default() };
+        let mut oversampler = Oversampler::new(bandwidth, &options)?;
+        let signals = waves.as_ref().map_or(samples, Buffer::block).iter();
+        let tapes = signals.map(|signal| oversampler.whole(signal)).collect::<Result<_, _>>()?;
+        let lead = oversampler.lead();
+        Ok(Self(Arc::new(Tapes {
+            tapes,
+            directions,
+            channels,
+            frames,
+            sample_rate,
+            lead,
+            bandwidth,
+        })))
+    }
+
+    /// The number of channels that it was made from.
+    pub fn channels(&self) -> usize {
+        self.0.channels
+    }
+
+    /// Its length, at its own rate.
+    pub fn frames(&self) -> usize {
+        self.0.frames
+    }
+
+    /// In Hz.
+    pub fn sample_rate(&self) -> u32 {
+        self.0.sample_rate
+    }
+
+    /// Its duration.
+    pub fn seconds(&self) -> f64 {
+        self.0.frames as f64 / f64::from(self.0.sample_rate)
+    }
+
+    /// How long it rings after its last frame, being band-limited.
+    pub fn ring_seconds(&self) -> f64 {
+        self.0.lead as f64 / f64::from(self.0.sample_rate)
+    }
+
+    /// What its channels are.
+    pub fn layout(&self) -> ClipLayout {
+        if self.0.directions.is_empty() { ClipLayout::Plain } else { ClipLayout::Ambix }
+    }
+}
+
+/// The least energetic plane waves, from even directions, that encode to exactly this field.
+fn plane_waves(field: Block<'_>, order: usize) -> Result<(Vec<DVec3>, Buffer), Error> {
+    let channels = field.channels();
+    let directions: Vec<_> = pinna_spatial::sphere::lattice(channels * 3 / 2).collect();
+    let gains = directions.iter().flat_map(|&direction| harmonics::sn3d(order, direction));
+    let encoder = DMatrix::from_iterator(channels, directions.len(), gains);
+    let decoder = encoder.pseudo_inverse(1e-9).map_err(|why| Error::Invalid(why.to_owned()))?;
+    let mut waves = Buffer::new(directions.len(), field.frames());
+    for (wave, gains) in waves.block_mut().iter_mut().zip(decoder.row_iter()) {
+        for (channel, &gain) in field.iter().zip(&gains) {
+            wave.iter_mut().zip(channel).for_each(|(sum, sample)| *sum += gain as f32 * sample);
+        }
+    }
+    Ok((directions, waves))
+}

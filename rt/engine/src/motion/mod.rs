@@ -1,0 +1,136 @@
+//! Where sources and the listener are at any time: keyframes first, then live commands.
+
+mod track;
+mod trajectory;
+
+use glam::{DQuat, DVec3, DVec4};
+pub use trajectory::{Keyframe, Orientation, Trajectory, check_position};
+
+use self::track::{Glide, Leg, Track};
+use crate::error::require;
+use crate::history::Allowance;
+use crate::{CELL, Error};
+
+/// The highest speed of a commanded move, as a share of the speed of sound.
+pub const LIVE_MACH: f64 = 0.9;
+
+/// A pose over time in frames, in the world's frame, on the renderer's side.
+#[derive(Debug)]
+pub struct Motion {
+    position: Track<3>,
+    angles: Track<3>,
+    /// A commanded rotation on top of the keyframed one, as a quaternion.
+    turn: Track<4>,
+    /// The keyframed rotation, if it never changes.
+    fixed: Option<DQuat>,
+}
+
+/// A command that changes a [`Motion`].
+#[derive(Debug)]
+pub enum Move {
+    To(Glide<3>),
+    Turn(Glide<4>),
+}
+
+impl Move {
+    pub fn has_spare(&self) -> bool {
+        match self {
+            Self::To(glide) => glide.spare.is_some(),
+            Self::Turn(glide) => glide.spare.is_some(),
+        }
+    }
+}
+
+/// Where commands last sent something.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Aim {
+    pub position: Option<DVec3>,
+    pub turn: DQuat,
+}
+
+impl Aim {
+    /// A box that holds something which has this aim and this trajectory.
+    pub fn bounds(&self, trajectory: &Trajectory) -> [DVec3; 2] {
+        self.position.map_or_else(|| trajectory.bounds(), |position| [position; 2])
+    }
+}
+
+/// The controller's side of a [`Motion`].
+#[derive(Debug)]
+pub struct Steering {
+    position: Allowance,
+    turn: Allowance,
+}
+
+impl Steering {
+    pub fn move_to(&mut self, position: DVec3, arrival: f64) -> Move {
+        Move::To(Glide::new(position.to_array(), arrival, &mut self.position))
+    }
+
+    pub fn turn_to(&mut self, rotation: DQuat, arrival: f64) -> Move {
+        Move::Turn(Glide::new(rotation.normalize().to_array(), arrival, &mut self.turn))
+    }
+}
+
+pub fn check_rotation(rotation: DQuat) -> Result<(), Error> {
+    require((0.5..2.0).contains(&rotation.length()), || {
+        format!("a rotation must be a unit quaternion, not {rotation}")
+    })
+}
+
+impl Motion {
+    /// `aim` holds what earlier commands asked for, and overrides the trajectory.
+    pub fn new(trajectory: &Trajectory, aim: Aim, sample_rate: u32) -> (Self, Steering) {
+        let moved = aim.position.map(|position| [Leg::rest(0.0, position.to_array())]);
+        let legs = moved.as_ref().map_or(&*trajectory.position, |rest| rest);
+        let track = |legs: &[Leg<3>]| {
+            Track::new(legs.iter().map(|leg| leg.in_frames(f64::from(sample_rate))).collect())
+        };
+        let (position, angles) = (track(legs), track(&trajectory.angles).0);
+        let turn = Track::new(vec![Leg::rest(0.0, aim.turn.to_array())]);
+        let fixed = angles.constant().map(|_| trajectory.orientation(0.0).rotation());
+        let steering = Steering { position: position.1, turn: turn.1 };
+        (Self { position: position.0, angles, turn: turn.0, fixed }, steering)
+    }
+
+    /// The position in metres, and the velocity in metres a frame.
+    #[inline(always)]
+    pub fn position(&self, time: f64, hint: &mut usize) -> (DVec3, DVec3) {
+        let (position, velocity) = self.position.at(time, hint);
+        (position.into(), velocity.into())
+    }
+
+    /// The rotation from its own frame to the world's.
+    pub fn rotation(&self, time: f64) -> DQuat {
+        let keyframed = self.fixed.unwrap_or_else(|| {
+            let [yaw, pitch, roll] = self.angles.at(time, &mut 0).0;
+            Orientation { yaw, pitch, roll }.rotation()
+        });
+        keyframed * DQuat::from_array(self.turn.at(time, &mut 0).0).normalize()
+    }
+
+    /// A command that comes too late to be followed takes `late` frames from now.
+    pub fn apply(&mut self, change: &mut Move, now: f64, late: f64, metres_a_frame: f64) {
+        let timely = |arrival: f64| if arrival < now + CELL as f64 { now + late } else { arrival };
+        match change {
+            Move::To(glide) => {
+                glide.arrival = timely(glide.arrival);
+                self.position.glide(glide, now, LIVE_MACH * metres_a_frame, |target, _| target);
+            }
+            Move::Turn(glide) => {
+                glide.arrival = timely(glide.arrival);
+                // A quaternion and its negative are one rotation; the nearer takes the short way.
+                self.turn.glide(glide, now, f64::INFINITY, |target, from| {
+                    let (target, from) = (DVec4::from(target), DVec4::from(from));
+                    (target * target.dot(from).signum()).to_array()
+                });
+            }
+        }
+    }
+
+    /// Forgets what lies before a frame.
+    pub fn prune(&mut self, before: f64) {
+        self.position.prune(before);
+        self.turn.prune(before);
+    }
+}

@@ -1,0 +1,207 @@
+//! The half of the engine that runs on the audio thread.
+
+mod pool;
+mod team;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use pinna_dsp::lanes::CELL;
+use pinna_dsp::{BlockMut, Executor, Fault};
+pub use pool::Room;
+
+use self::pool::Pool;
+use self::team::Team;
+use crate::Config;
+use crate::graph::Schedule;
+use crate::link::{Command, Link, Return};
+use crate::motion::Motion;
+use crate::telemetry::Publisher;
+use crate::voice::{Player, Pose, World};
+
+/// Voices are summed in up to this many teams, with at least this many lanes in each. The teams
+/// depend on the voices alone, so the samples do not depend on the threads.
+const TEAMS: usize = 8;
+const TEAM_LANES: usize = 32;
+
+/// Makes the audio. It never allocates, frees, locks or logs, unless a node does or its executor
+/// has threads; but dropping it frees.
+pub struct Renderer {
+    world: Arc<World>,
+    executor: Arc<dyn Executor>,
+    link: Link,
+    listener: Motion,
+    /// The listener at the start and the end of the last cell.
+    poses: [Pose; 2],
+    pool: Pool,
+    teams: Vec<Team>,
+    schedule: Box<Schedule>,
+    telemetry: Publisher,
+    quantum: usize,
+    /// How much of the last cell, and of the last quantum, has been used.
+    cell_used: usize,
+    quantum_used: usize,
+    is_closed: bool,
+}
+
+impl Renderer {
+    pub(crate) fn new(
+        config: &Config,
+        world: Arc<World>,
+        schedule: Box<Schedule>,
+        listener: Motion,
+        link: Link,
+        telemetry: Publisher,
+    ) -> Self {
+        let mut pose = Pose::new(&world);
+        pose.update(&world, &listener, 0.0);
+        let mut pool = Pool::default();
+        pool.set_cap(config.voice_cap);
+        Self {
+            teams: (0..TEAMS.min(config.max_voices))
+                .map(|_| Team::new(&world, config.max_buses))
+                .collect(),
+            world,
+            executor: config.executor.clone(),
+            link,
+            listener,
+            poses: [pose.clone(), pose],
+            pool,
+            schedule,
+            telemetry,
+            quantum: config.quantum,
+            cell_used: CELL,
+            quantum_used: config.quantum,
+            is_closed: false,
+        }
+    }
+
+    /// In Hz.
+    pub fn sample_rate(&self) -> u32 {
+        self.world.sample_rate as u32
+    }
+
+    /// The number of output channels.
+    pub fn channels(&self) -> usize {
+        self.schedule.output().channels()
+    }
+
+    /// The frames that the graph makes at a time.
+    pub fn quantum(&self) -> usize {
+        self.quantum
+    }
+
+    /// The first fault of any node in the graph. That node has been silent since.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.schedule.fault()
+    }
+
+    /// Overwrites `output`, of any length, with the next frames. They are late by
+    /// [`Controller::latency`](crate::Controller::latency). Commands are taken up between quanta.
+    ///
+    /// # Panics
+    /// If `output` does not have [`Self::channels`] channels.
+    pub fn process(&mut self, mut output: BlockMut<'_>) {
+        let (started, frames) = (self.telemetry.is_watched().then(Instant::now), output.frames());
+        let mut done = 0;
+        while done < frames {
+            if self.quantum_used == self.quantum {
+                self.obey();
+                if self.is_closed {
+                    return output.slice(done..frames).fill(0.0);
+                }
+                self.run_quantum();
+            }
+            let count = (frames - done).min(self.quantum - self.quantum_used);
+            let ready = self.schedule.output().slice(self.quantum_used..self.quantum_used + count);
+            output.slice(done..done + count).copy_from(ready);
+            (done, self.quantum_used) = (done + count, self.quantum_used + count);
+        }
+        if let Some(started) = started {
+            let counts = || self.pool.counts();
+            self.telemetry.end_callback(frames, started.elapsed(), &self.schedule, counts);
+        }
+    }
+
+    fn obey(&mut self) {
+        let Self { world, pool, listener, schedule, is_closed, poses: [_, pose], .. } = self;
+        self.link.drain(|mut command, link| {
+            let is_returned = command.returns() > 0;
+            match &mut command {
+                Command::Voice(slot, order) => pool.obey(*slot, order, world, pose, link),
+                Command::Listener(change) => {
+                    listener.apply(change, pose.time, world.glide(), world.metres_a_frame)
+                }
+                Command::Cap(cap) => pool.set_cap(*cap),
+                Command::Room(room) => pool.grow(room),
+                Command::Schedule(new) => {
+                    new.take_over(schedule, pose.time > 0.0);
+                    std::mem::swap(new, schedule);
+                }
+                Command::Close => *is_closed = true,
+                Command::Play(_) | Command::Commands(_) | Command::Returns(_) => {}
+            }
+            match command {
+                Command::Play(player) => pool.admit(player, world, pose, link),
+                command if is_returned => link.give_back(Return::Spent(command)),
+                _ => {}
+            }
+        });
+    }
+
+    fn run_quantum(&mut self) {
+        let mut done = 0;
+        while done < self.quantum {
+            if self.cell_used == CELL {
+                self.run_cell();
+            }
+            let count = (self.quantum - done).min(CELL - self.cell_used);
+            self.schedule.feed(done..done + count, |bus, mut feed| match self.teams[0].bus(bus) {
+                None => feed.fill(0.0),
+                Some(rows) => feed.iter_mut().zip(rows).for_each(|(channel, row)| {
+                    channel.copy_from_slice(&row.0[self.cell_used..][..count]);
+                }),
+            });
+            (done, self.cell_used) = (done + count, self.cell_used + count);
+        }
+        self.schedule.run();
+        self.telemetry.end_quantum(&self.schedule);
+        self.quantum_used = 0;
+    }
+
+    fn run_cell(&mut self) {
+        let Self { world, poses, pool, link, .. } = self;
+        poses.swap(0, 1);
+        let end = poses[0].time + CELL as f64;
+        link.publish(end as u64);
+        self.listener.prune(poses[0].time);
+        poses[1].update(world, &self.listener, end);
+        pool.begin_cell(world, &poses[0], link);
+
+        let players = pool.rendered();
+        let lanes: usize = players.iter().map(|player| player.lanes.len()).sum();
+        let teams = (lanes / TEAM_LANES).min(players.len()).clamp(1, self.teams.len());
+        share(&*self.executor, &mut self.teams[..teams], players, world, poses);
+        pool.end_cell(end, link);
+        self.cell_used = 0;
+    }
+}
+
+/// Halves the players between the teams, and leaves the sum of all in the first team.
+fn share(
+    executor: &dyn Executor,
+    teams: &mut [Team],
+    players: &mut [Box<Player>],
+    world: &World,
+    poses: &[Pose; 2],
+) {
+    if let [team] = teams {
+        return team.render(world, poses, players);
+    }
+    let (ours, theirs) = players.split_at_mut(players.len() * (teams.len() / 2) / teams.len());
+    let (low, high) = teams.split_at_mut(teams.len() / 2);
+    executor.join(&mut || share(executor, low, ours, world, poses), &mut || {
+        share(executor, high, theirs, world, poses);
+    });
+    low[0].absorb(&high[0], world);
+}

@@ -1,0 +1,175 @@
+//! Which lanes a voice needs. This runs on the controller's side.
+
+use glam::Vec3;
+use pinna_dsp::Bands;
+
+use super::emission::Ramp;
+use super::lane::{Detour, Key, Lane, Route, crowd};
+use super::signal::{Channel, Signal};
+use super::world::World;
+use crate::{Path, Placement, Play, Point, Receiver};
+
+/// A spread source reaches a panner as this many copies, from directions around its own.
+const COPIES: usize = 16;
+/// The lane that feeds only the reverb send.
+const SEND: Key = (u64::MAX, 0, usize::MAX);
+
+/// What the controller remembers of a voice's lanes.
+pub struct Layout {
+    /// The directions of the copies, if a panner hears a spread source.
+    scatter: Vec<Vec3>,
+    send: f32,
+    /// Whether the source's pattern differs by band, and whether any path's gains ever have.
+    patterned: bool,
+    coloured: bool,
+    /// The last paths sent. Those that are fading out have the frame at which they are gone.
+    paths: Vec<(Path, Option<f64>)>,
+}
+
+impl Layout {
+    /// The layout and the first lanes.
+    pub fn new(world: &World, play: &Play, signal: &Signal) -> (Self, Vec<Lane>) {
+        let is_point = matches!(play.placement, Placement::Point(_));
+        let send = play.reverb_send.unwrap_or(f64::from(is_point)) as f32;
+        let mut layout = Self {
+            scatter: Vec::new(),
+            send,
+            patterned: false,
+            coloured: false,
+            paths: Vec::new(),
+        };
+        let lanes = match &play.placement {
+            Placement::Flat { .. } => {
+                let shares = [1.0, send / signal.tapes() as f32];
+                let side =
+                    |tape| lane(world, (0, 0, tape), Channel::One(tape), Route::Flat, shares);
+                (0..signal.tapes()).map(side).collect()
+            }
+            Placement::Field(_) => {
+                let directions = signal.field().map_or(&[][..], |clip| &clip.0.directions);
+                let waves = directions.iter().enumerate().flat_map(|(tape, &direction)| {
+                    (0..world.pickups.len()).map(move |pickup| {
+                        let shares = [1.0, if pickup == 0 { send } else { 0.0 }];
+                        lane(
+                            world,
+                            (0, pickup, tape),
+                            Channel::One(tape),
+                            Route::Wave(direction),
+                            shares,
+                        )
+                    })
+                });
+                waves.collect()
+            }
+            Placement::Point(point) => layout.first_lanes(world, point),
+        };
+        (layout, lanes)
+    }
+
+    fn first_lanes(&mut self, world: &World, point: &Point) -> Vec<Lane> {
+        if matches!(world.receiver, Receiver::Panner(_)) && point.spread > 0.0 {
+            // Opposite pairs, so that a full spread leans to no side.
+            let half = pinna_spatial::sphere::lattice(COPIES).take(COPIES / 2);
+            self.scatter =
+                half.flat_map(|direction| [direction.as_vec3(), -direction.as_vec3()]).collect();
+        }
+        self.patterned = point.directivity.uniform().is_none();
+        let mut lanes = self.reroute(world, &point.paths, 0.0, Ramp::hold(1.0));
+        // The usual voice is one plain path, whose first lane can feed the reverb too.
+        if point.paths == [Path::DIRECT] && lanes[0].colour.is_none() {
+            lanes.retain(|lane| lane.key != SEND);
+            lanes[0].shares[1] = self.send;
+            for lane in &mut lanes {
+                if let Route::Point { detour, .. } = &mut lane.route {
+                    *detour = None;
+                }
+            }
+        }
+        lanes
+    }
+
+    /// Lanes for new paths, in the order of their keys. Paths that are left out fade away.
+    pub fn reroute(&mut self, world: &World, paths: &[Path], now: f64, blend: Ramp) -> Vec<Lane> {
+        // The renderer may take the command up later than the clock now says.
+        let gone = blend.end.max(now) + 0.5 * world.sample_rate;
+        let kept: std::collections::HashSet<u64> = paths.iter().map(|path| path.id).collect();
+        self.paths
+            .retain(|(old, gone)| !kept.contains(&old.id) && gone.is_none_or(|gone| gone > now));
+        for (old, end) in &mut self.paths {
+            (old.gains, *end) = (Bands::splat(0.0), end.or(Some(gone)));
+        }
+        self.paths.extend(paths.iter().map(|&path| (path, None)));
+        self.paths.sort_by_key(|(path, _)| path.id);
+        self.coloured |= paths.iter().any(|path| path.gains.uniform().is_none());
+
+        let (mut lanes, copies) = (Vec::new(), self.scatter.len().max(1));
+        let mut add = |key, route, shares, coloured: bool| {
+            let mut lane = lane(world, key, Channel::Mono, route, shares);
+            lane.colour = lane.colour.or(coloured.then(Box::default));
+            lanes.push(lane);
+        };
+        for &(Path { id, image, gains }, _) in &self.paths {
+            for (pickup, copy) in (0..world.pickups.len())
+                .flat_map(|pickup| (0..copies).map(move |copy| (pickup, copy)))
+            {
+                let detour =
+                    Some(Box::new(Detour { image, from: Bands::splat(0.0), to: gains, blend }));
+                let route = Route::Point { detour, scatter: self.scatter.get(copy).copied() };
+                add(
+                    (id, pickup, copy),
+                    route,
+                    [1.0 / copies as f32, 0.0],
+                    self.coloured || self.patterned,
+                );
+            }
+        }
+        if self.send > 0.0 {
+            add(
+                SEND,
+                Route::Point { detour: None, scatter: None },
+                [0.0, self.send],
+                self.patterned,
+            );
+        }
+        lanes.sort_by_key(|lane| lane.key);
+        lanes
+    }
+
+    /// How far [`crowd`] must draw the copies together for their mean direction to be this long.
+    pub fn crowding(&self, mean: f32) -> f32 {
+        let (mut low, mut high) = (0.0, 1.0);
+        for _ in 0..if self.scatter.is_empty() { 0 } else { 20 } {
+            let middle = 0.5 * (low + high);
+            let along = |axis: Vec3| {
+                self.scatter.iter().map(|&copy| crowd(copy, middle * axis).dot(axis)).sum::<f32>()
+            };
+            let got = Vec3::AXES.map(along).iter().sum::<f32>() / (3 * COPIES) as f32;
+            *(if got < mean { &mut low } else { &mut high }) = middle;
+        }
+        low
+    }
+}
+
+fn lane(world: &World, key: Key, channel: Channel, route: Route, shares: [f32; 2]) -> Lane {
+    let (mut panned, mut colour) = (0, None);
+    if let Receiver::Panner(panner) = &world.receiver
+        && shares[0] > 0.0
+        && !matches!(route, Route::Flat)
+    {
+        (panned, colour) =
+            (world.pickups[key.1].channels.len(), panner.is_coloured().then(Box::default));
+    }
+    let panned = vec![0.0; panned].into();
+    Lane {
+        key,
+        channel,
+        route,
+        shares,
+        edge: None,
+        joins_late: false,
+        leg: 0,
+        panned,
+        air: Default::default(),
+        colour,
+    }
+}

@@ -1,0 +1,20 @@
+//! A voice is one signal, read along many paths.
+//!
+//! [`Player`] is the renderer's record of one generation of a voice. It holds what was emitted and
+//! where from, and a [`Lane`] for each reading of it.
+
+mod emission;
+mod lane;
+mod layout;
+mod play;
+mod player;
+mod signal;
+mod world;
+
+pub use emission::{Change, Edit, Ramp};
+pub use lane::{COLOUR_CASCADES, Edge, Lane};
+
+pub use play::{Falloff, Path, Placement, Play, Point, check_gain, check_pan, check_pitch};
+pub use player::{Ending, Player, Remote, Survey};
+pub use signal::{Signal, Sound, View};
+pub use world::{Pose, World};

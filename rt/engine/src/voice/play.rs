@@ -1,0 +1,217 @@
+//! How a voice is to be played.
+
+use glam::{DAffine3, DVec3};
+use pinna_dsp::Bands;
+
+use crate::error::{require, within};
+use crate::{At, BusId, Error, Keyframe, Orientation, Trajectory};
+
+/// The settings that a voice starts with.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Play {
+    /// Where it is heard from.
+    pub placement: Placement,
+    /// When its first frame is emitted. This is exact, to a fraction of a frame.
+    pub start: At,
+    /// Whether it waits to be resumed.
+    pub paused: bool,
+    /// Whether a clip repeats, without a gap.
+    pub looping: bool,
+    /// A ratio of amplitude, from 0 to 1,000,000.
+    pub gain: f64,
+    /// A ratio of speed, from 1/16 to 16.
+    pub pitch: f64,
+    /// Higher outranks lower, however loud, under the voice cap and when the pool is full.
+    pub priority: i32,
+    /// The bus that it plays on.
+    pub bus: BusId,
+    /// The gain at which it excites a reverb, whatever its distance. By default it is 1 for a
+    /// point, and otherwise 0.
+    pub reverb_send: Option<f64>,
+}
+
+impl Default for Play {
+    /// At once, without a position, on the master bus.
+    fn default() -> Self {
+        Self {
+            placement: Placement::Flat { pan: 0.0 },
+            start: At::Now,
+            paused: false,
+            looping: false,
+            gain: 1.0,
+            pitch: 1.0,
+            priority: 0,
+            bus: BusId::MASTER,
+            reverb_send: None,
+        }
+    }
+}
+
+impl Play {
+    /// From a point that stays where it is until it is moved.
+    pub fn at(position: DVec3) -> Self {
+        Self::along(Trajectory::unchecked(&[Keyframe { position, ..Default::default() }]))
+    }
+
+    /// From a point that follows a trajectory.
+    pub fn along(trajectory: Trajectory) -> Self {
+        Self { placement: Placement::Point(Point::new(trajectory)), ..Self::default() }
+    }
+
+    pub(crate) fn check(&self, speed_of_sound: f64) -> Result<(), Error> {
+        check_gain(self.gain)?;
+        check_pitch(self.pitch)?;
+        within("reverb_send", self.reverb_send.unwrap_or(0.0), 0.0..=1e6)?;
+        match &self.placement {
+            Placement::Flat { pan } => check_pan(*pan).map(drop),
+            Placement::Field(orientation) => Trajectory::fixed(DVec3::ZERO, *orientation).map(drop),
+            Placement::Point(point) => point.check(speed_of_sound),
+        }
+    }
+}
+
+pub fn check_gain(gain: f64) -> Result<f64, Error> {
+    within("gain", gain, 0.0..=1e6)
+}
+
+pub fn check_pitch(pitch: f64) -> Result<f64, Error> {
+    within("pitch", pitch, 0.0625..=16.0)
+}
+
+pub fn check_pan(pan: f64) -> Result<f64, Error> {
+    within("pan", pan, -1.0..=1.0)
+}
+
+/// Where a voice is heard from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Placement {
+    /// Nowhere: straight to left and right, whichever way the head turns.
+    Flat {
+        /// From -1, left, to 1, right. Mono pans at equal power; stereo keeps its image at 0, and
+        /// loses its far channel towards either end.
+        pan: f64,
+    },
+    /// A point in the world. The sound is mixed to mono.
+    Point(Point),
+    /// All around: an AmbiX clip, facing this way in the world, so it stays put as the head turns.
+    Field(Orientation),
+}
+
+/// A source at a point. Its samples are its free-field pressure at 1 m, straight ahead of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Point {
+    /// Where it is and which way it faces.
+    pub trajectory: Trajectory,
+    /// How its level falls with distance.
+    pub falloff: Falloff,
+    /// Nearer than this many metres it gets no louder, and loses its direction.
+    pub min_distance: f64,
+    /// `p` in the pattern `1 - p + p cos(angle)`: 0 is omnidirectional, 0.5 a cardioid and 1 a
+    /// figure of eight. If the bands differ, the rear lobe is not inverted.
+    pub directivity: Bands,
+    /// The width in degrees, up to 360, of the cone that it seems to fill. The pressure at the
+    /// listener's centre stays the same.
+    pub spread: f64,
+    /// The ways by which its sound reaches the listener.
+    pub paths: Vec<Path>,
+}
+
+impl Point {
+    /// An omnidirectional point in free field that falls as 1/r down to 0.1 m.
+    pub fn new(trajectory: Trajectory) -> Self {
+        Self {
+            trajectory,
+            falloff: Falloff::Inverse,
+            min_distance: 0.1,
+            directivity: Bands::splat(0.0),
+            spread: 0.0,
+            paths: vec![Path::DIRECT],
+        }
+    }
+
+    fn check(&self, speed_of_sound: f64) -> Result<(), Error> {
+        self.trajectory.bounds().into_iter().try_for_each(crate::motion::check_position)?;
+        self.trajectory.check_speed(speed_of_sound)?;
+        let near = within("min_distance", self.min_distance, 1e-3..=1e6)?;
+        match self.falloff {
+            Falloff::Inverse => {}
+            Falloff::Linear { max_distance } => {
+                within("max_distance", max_distance, 1.001 * near..=1e9)?;
+            }
+            Falloff::Exponential { exponent } => {
+                within("exponent", exponent, 0.0..=4.0)?;
+            }
+        }
+        self.directivity
+            .0
+            .iter()
+            .try_for_each(|&p| within("directivity", p, 0.0..=1.0).map(drop))?;
+        within("spread", self.spread, 0.0..=360.0)?;
+        Path::check_all(&self.paths)
+    }
+}
+
+/// How level falls with the distance `r`, which counts as no less than the least distance.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Falloff {
+    /// 1 / r, as in nature.
+    Inverse,
+    /// From 1 at the least distance down to silence, in a straight line.
+    Linear {
+        /// Where it reaches silence, in metres.
+        max_distance: f64,
+    },
+    /// 1 / r^exponent.
+    Exponential {
+        /// From 0 to 4.
+        exponent: f64,
+    },
+}
+
+impl Falloff {
+    /// The gain at a distance.
+    #[inline(always)]
+    pub fn gain(self, distance: f64, min_distance: f64) -> f64 {
+        let distance = distance.max(min_distance);
+        match self {
+            Self::Inverse => 1.0 / distance,
+            Self::Linear { max_distance } => {
+                ((max_distance - distance) / (max_distance - min_distance)).max(0.0)
+            }
+            Self::Exponential { exponent } => distance.powf(-exponent),
+        }
+    }
+}
+
+/// One way from a source to the listener. Its delay and direction follow both as they move.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Path {
+    /// Names it from one list of paths to the next, so that it plays on without a break.
+    pub id: u64,
+    /// From the source's position to where the sound seems to come from: mirrors and shifts. It
+    /// must stay the same for an id.
+    pub image: DAffine3,
+    /// The gain in each band, apart from distance and air.
+    pub gains: Bands,
+}
+
+impl Path {
+    /// The straight line.
+    pub const DIRECT: Self = Self { id: 0, image: DAffine3::IDENTITY, gains: Bands::splat(1.0) };
+    /// The most paths of one voice.
+    pub const MAX_COUNT: usize = 4_096;
+
+    pub(crate) fn check_all(paths: &[Self]) -> Result<(), Error> {
+        within("the number of paths", paths.len(), 0..=Self::MAX_COUNT)?;
+        let mut ids = std::collections::HashSet::new();
+        paths.iter().try_for_each(|&Self { id, image, gains }| {
+            require(ids.insert(id), || format!("path {id} is given twice"))?;
+            let square = image.matrix3.transpose() * image.matrix3;
+            require(square.abs_diff_eq(glam::DMat3::IDENTITY, 1e-6), || {
+                format!("the image of path {id} must keep lengths: only mirror, turn and shift")
+            })?;
+            crate::motion::check_position(image.translation)?;
+            gains.0.into_iter().try_for_each(|gain| check_gain(gain).map(drop))
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! What all voices share: the medium, the receiver, and the listener at one moment.
+
+use glam::{DMat3, DVec3};
+use pinna_acoustics::AirFilter;
+use pinna_dsp::bands::EqualizerDesign;
+use pinna_dsp::simd::{self, Level};
+use pinna_spatial::harmonics::Harmonics;
+
+use crate::motion::Motion;
+use crate::{Config, Pickup, Receiver};
+
+/// What never changes.
+pub struct World {
+    pub sample_rate: f64,
+    /// The speed of sound.
+    pub metres_a_frame: f64,
+    pub frames_a_metre: f64,
+    pub air: Option<AirFilter>,
+    pub equalizer: EqualizerDesign,
+    pub receiver: Receiver,
+    pub pickups: Vec<Pickup>,
+    /// The receiver's channels. A bus has these, then left, right and the reverb send.
+    pub field: usize,
+    /// The frames that sound takes from the listener's centre to its farthest pickup, and a margin
+    /// for a panner's delay.
+    pub radius: f64,
+    pub harmonics: Harmonics,
+    pub level: Level,
+}
+
+impl World {
+    /// The channels that a bus has beyond the receiver's.
+    pub const EXTRA_CHANNELS: usize = 3;
+
+    pub fn new(config: &Config, receiver: Receiver) -> Self {
+        let (sample_rate, pickups) = (f64::from(config.sample_rate), receiver.pickups());
+        let widest = pickups.iter().map(|pickup| pickup.offset.length()).fold(0.0, f64::max);
+        Self {
+            sample_rate,
+            metres_a_frame: config.speed_of_sound / sample_rate,
+            frames_a_metre: sample_rate / config.speed_of_sound,
+            air: config.air.map(|air| AirFilter::new(&air, config.sample_rate)),
+            equalizer: EqualizerDesign::new(config.sample_rate),
+            radius: (widest / config.speed_of_sound + 0.002) * sample_rate,
+            pickups,
+            field: receiver.channels(),
+            harmonics: Harmonics::new(if let Receiver::Ambisonics(order) = receiver {
+                order
+            } else {
+                0
+            }),
+            receiver,
+            level: simd::level(),
+        }
+    }
+
+    /// The frames that a change takes so as not to click: 10 ms.
+    pub fn smoothing(&self) -> f64 {
+        pinna_dsp::parameter::Smoothed::USUAL_SECONDS * self.sample_rate
+    }
+
+    /// The frames that a move takes when it is given no time: two updates at 60 Hz.
+    pub fn glide(&self) -> f64 {
+        self.sample_rate / 30.0
+    }
+}
+
+/// The listener at one frame.
+#[derive(Clone, Debug)]
+pub struct Pose {
+    pub time: f64,
+    /// Turns a direction in the world into one in the listener's frame.
+    pub to_head: DMat3,
+    /// The position and the velocity, in metres a frame, of the listener's centre.
+    pub centre: (DVec3, DVec3),
+    /// The same of each pickup.
+    pub pickups: Vec<(DVec3, DVec3)>,
+}
+
+impl Pose {
+    pub fn new(world: &World) -> Self {
+        let pickups = vec![Default::default(); world.pickups.len()];
+        Self { time: 0.0, to_head: DMat3::IDENTITY, centre: Default::default(), pickups }
+    }
+
+    pub fn update(&mut self, world: &World, listener: &Motion, time: f64) {
+        /// The frames over which the rate of turn is measured.
+        const STEP: f64 = 0.01;
+        let to_world = DMat3::from_quat(listener.rotation(time));
+        let (position, velocity) = listener.position(time, &mut 0);
+        (self.time, self.to_head, self.centre) = (time, to_world.transpose(), (position, velocity));
+        let mut spin = None;
+        for (state, pickup) in self.pickups.iter_mut().zip(&world.pickups) {
+            *state = self.centre;
+            if pickup.offset != DVec3::ZERO {
+                let spin = spin.get_or_insert_with(|| {
+                    (DMat3::from_quat(listener.rotation(time + STEP)) - to_world) / STEP
+                });
+                *state = (position + to_world * pickup.offset, velocity + *spin * pickup.offset);
+            }
+        }
+    }
+}
