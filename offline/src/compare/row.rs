@@ -44,7 +44,7 @@ pub struct Figures {
     pub wall_s_per_audio_s: f64,
     /// The 99.9th percentile of a block's time over its period; none for batch work.
     pub block_load_p999: Option<f64>,
-    /// The RMS error against float64 over the RMS output, in dB; none if there is no error at all.
+    /// The RMS error against float64 over the RMS output, in dB; `null` in JSON if it is exact.
     pub error_db: f64,
     /// Seconds to plan, and to transform and upload the filters.
     pub build_s: f64,
@@ -91,7 +91,7 @@ impl Row {
             self.live.then(|| "live".to_owned()),
             (self.backend == "cpu" && self.threads > 1)
                 .then(|| format!("{} threads", self.threads)),
-            self.workload.block.and(self.lookahead).map(|blocks| format!("k = {blocks}")),
+            self.workload.block.and(self.lookahead).map(|blocks| format!("k={blocks}")),
         ];
         notes.into_iter().flatten().fold(path, |path, note| format!("{path}, {note}"))
     }

@@ -12,7 +12,7 @@ pub(super) const CHANNELS: [usize; 6] = [1, 2, 4, 8, 16, 32];
 pub(super) const BLOCKS: [usize; 5] = [16, 64, 256, 1024, 4096];
 pub(super) const LOOKAHEADS: [usize; 6] = [1, 2, 4, 8, 16, 32];
 /// The sides of the crossover map.
-pub(super) const MAP_CHANNELS: [usize; 4] = [1, 4, 16, 32];
+pub(super) const MAP_CHANNELS: [usize; 4] = [1, 4, 16, 64];
 pub(super) const MAP_TAPS: [usize; 4] = [256, 2048, 16_384, 131_072];
 
 /// What stays fixed while something else is swept.
@@ -22,7 +22,8 @@ pub(super) const USUAL_BLOCK: usize = 256;
 
 /// The share of a row's time that each point gets.
 const BUDGET_SHARE: f64 = 0.08;
-/// The most taps that a software adapter is given.
+/// The most taps that a hardware adapter is given, and a software one.
+const HARDWARE_TAPS: usize = 1 << 26;
 const SOFTWARE_TAPS: usize = 1 << 22;
 
 /// Every point, by what varies.
@@ -51,13 +52,11 @@ impl Sweeps {
             LOOKAHEADS.map(|blocks| Path { pace, lookahead: Some(blocks), ..Path::planned(true) })
         });
         let ahead: Vec<_> = ahead.filter(|_| back_ends.contains(&true)).collect();
-        let software = bench.hardware.software_adapter;
+        let most = if bench.hardware.software_adapter { SOFTWARE_TAPS } else { HARDWARE_TAPS };
         let map = MAP_CHANNELS
             .into_iter()
             .flat_map(|channels| MAP_TAPS.map(|taps| square(channels, taps, USUAL_BLOCK)))
-            .filter(|point| {
-                back_ends.len() == 2 && !(software && point.total_taps() > SOFTWARE_TAPS)
-            });
+            .filter(|point| back_ends.len() == 2 && point.total_taps() <= most);
 
         let step = (1.0 - bench.share) / 5.0;
         let mut sweep = |points: Vec<Workload>, paths: &[Path], least: usize| {
@@ -66,8 +65,7 @@ impl Sweeps {
                 let frames = super::signal_frames(&point).max(least);
                 let signals = Signals::new(point, frames)?;
                 for &path in paths {
-                    let heavy =
-                        software && path.gpu && signals.workload.total_taps() > SOFTWARE_TAPS;
+                    let heavy = path.gpu && signals.workload.total_taps() > most;
                     if !heavy && (path.method == Method::Planned || !bench.too_slow(&signals, path))
                     {
                         rows.push(bench.measure(&signals, path)?);

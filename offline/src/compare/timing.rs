@@ -23,6 +23,8 @@ const HOT_FRAMES: usize = 1024;
 const MAX_BLOCKS: usize = 20_000;
 /// The most passes of which the best is taken.
 const MAX_PASSES: usize = 30;
+/// A worker that has failed never catches up; the next call says so.
+const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
 /// Both clocks, from some moment on.
 pub(super) struct Stopwatch(ProcessTime, Instant);
@@ -68,7 +70,7 @@ impl Trial<'_> {
         let (latency, call) = (convolver.latency(), convolver.block());
         drop(convolver);
         let mut tape = Tape::new(self.signals, frames, latency, call);
-        self.best_pass(frames, &mut figures, |figures| {
+        self.best_pass(frames, MAX_PASSES, &mut figures, |figures| {
             let watch = Stopwatch::start();
             let (mut convolver, built) = self.build(Some(frames))?;
             for at in (0..frames + latency).step_by(call) {
@@ -83,6 +85,9 @@ impl Trial<'_> {
 
     /// Checks the convolver in blocks, and then times its steady state.
     pub fn stream(&self, block: usize) -> Result<Figures, CompareError> {
+        let monitor = self.backend.monitor();
+        // What earlier convolvers of this back end left undone.
+        let stale = monitor.backlog();
         let (mut convolver, mut figures) = self.build(None)?;
         let (latency, frames) = (convolver.latency(), self.signals.input.frames());
         let mut tape = Tape::new(self.signals, frames, latency, block);
@@ -98,14 +103,23 @@ impl Trial<'_> {
         let each = started.elapsed().as_secs_f64() / (played - latency).div_ceil(block) as f64;
         let affordable = ((self.budget / each) as usize).max(1);
 
-        // Every stage's hop divides this, so that no pass is spared a large transform.
-        let cycle =
-            3 * (self.signals.workload.taps.max(16_384) / block / 2 + 1).next_power_of_two();
-        let gathered = self
-            .backend
-            .lookahead()
-            .map_or(1, |blocks| lookahead::Options { block: 1, blocks, live: false }.call());
-        let blocks = cycle.max(96).min(2 * affordable).next_multiple_of(gathered);
+        // Every stage's hop divides this, so that no pass is spared a large transform. If a path is
+        // too slow for that, the best of several would flatter it, so it gets one pass.
+        let cycle = 3 * (self.signals.workload.taps / block / 2 + 1).next_power_of_two();
+        let (blocks, passes) = match affordable / cycle {
+            0 => (affordable, 1),
+            cycles => (cycles.div_ceil(MAX_PASSES) * cycle, MAX_PASSES),
+        };
+        let ahead = |blocks| lookahead::Options { block: 1, blocks, live: false }.call();
+        let gathered = self.backend.lookahead().map_or(1, ahead);
+        let blocks = blocks.next_multiple_of(gathered);
+        // A worker must be idle at both ends of a pass, or some of its work would go untimed.
+        let drain = || {
+            let (start, idle) = (Instant::now(), stale + (gathered * block) as u64);
+            while monitor.backlog() >= idle && start.elapsed() < LONGEST_DRAIN {
+                std::thread::sleep(Duration::from_micros(20));
+            }
+        };
         let hot = HOT_FRAMES.next_multiple_of(block);
         let (inputs, outputs) = (convolver.inputs(), convolver.outputs());
         let input = Buffer::from_planar(inputs, Random::new(3).noise(inputs * hot));
@@ -115,9 +129,11 @@ impl Trial<'_> {
             let at = calls.next().unwrap_or(0);
             convolver.process(input.slice(at..at + block), output.slice_mut(at..at + block))
         };
-        self.best_pass(blocks * block, &mut figures, |_| {
+        self.best_pass(blocks * block, passes, &mut figures, |_| {
+            drain();
             let watch = Stopwatch::start();
             (0..blocks).try_for_each(|_| call())?;
+            drain();
             Ok(watch.read())
         })?;
 
@@ -179,11 +195,12 @@ impl Trial<'_> {
     fn best_pass(
         &self,
         frames: usize,
+        passes: usize,
         figures: &mut Figures,
         mut pass: impl FnMut(&mut Figures) -> Result<(f64, f64), CompareError>,
     ) -> Result<(), CompareError> {
         let (started, mut best) = (Instant::now(), (f64::INFINITY, f64::INFINITY));
-        for _ in 0..MAX_PASSES {
+        for _ in 0..passes {
             let (cpu, wall) = pass(figures)?;
             best = (best.0.min(cpu), best.1.min(wall));
             (self.poll)()?;
