@@ -1,7 +1,7 @@
 //! The model of CPU time by which plans are chosen and their work is spread.
 //!
-//! Its figures are fixed, so a plan never depends on a timing. They were fitted to
-//! `cargo bench --bench convolution` on one Zen 5 core; only their ratios steer the search.
+//! Its figures are fixed, so a plan never depends on a timing. They are rounded from
+//! measurements on one Zen 5 core; `cargo bench --bench kernels` takes the like elsewhere.
 
 use crate::convolve::Shape;
 

@@ -83,6 +83,12 @@ impl Layout {
         Self { level, partitions, transform, inputs, outputs, groups, panels }
     }
 
+    /// The size of all filter spectra.
+    pub fn stored_floats(&self) -> usize {
+        let spectra = self.panels.iter().map(|panel| panel.terms.len() * panel.outputs.len());
+        spectra.sum::<usize>() * 2 * self.partitions.bins
+    }
+
     /// The spectra of each panel.
     pub fn design(&self, filters: &Filters, executor: &dyn Executor) -> Bank {
         let mut bank: Bank = self.panels.iter().map(|_| Aligned::zeros(0)).collect();

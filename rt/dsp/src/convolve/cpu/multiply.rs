@@ -6,11 +6,16 @@ use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
 use crate::simd::Level;
+use crate::tape::prefetch;
 
 /// The vectors of filter spectra that one term takes in one step: one for each of four outputs,
 /// two for each of two, or four for one. Their eight sums fill half of AVX2's registers, and are
 /// enough independent chains to hide the latency of a fused multiply-add.
 pub(super) const VECTORS: usize = 4;
+
+/// Cold filter spectra are asked for this many floats early: a page, which is where the CPU's own
+/// prefetcher stops.
+const AHEAD: usize = 1024;
 
 /// The floats in a vector.
 pub(super) fn lanes(level: Level) -> usize {
@@ -34,6 +39,8 @@ pub(super) struct Product<'a> {
     pub floats: Range<usize>,
     /// Whether to add to the sums that are there.
     pub accumulate: bool,
+    /// Whether the filter spectra are unlikely to be in the core's cache.
+    pub cold: bool,
 }
 
 impl Product<'_> {
@@ -55,13 +62,16 @@ fn multiply<S: Simd, const WIDTH: usize>(
     sums: &mut [f32],
     stride: usize,
 ) {
-    let &Product { panel, history, terms, ref floats, accumulate, .. } = product;
+    let &Product { panel, history, terms, ref floats, accumulate, cold, .. } = product;
     let (lanes, depth) = (S::f32s::LEN, VECTORS / WIDTH);
     let step = depth * lanes;
     let signs = S::f32s::from_fn(simd, |lane| if lane % 2 == 0 { 1.0 } else { -1.0 });
     let row = terms.len() * WIDTH;
     let steps = panel[floats.start * row..floats.end * row].chunks_exact(step * row);
     for (at, filters) in floats.clone().step_by(step).zip(steps) {
+        if cold && let Some(ahead) = panel.get(at * row + AHEAD..(at + step) * row + AHEAD) {
+            prefetch(simd, ahead);
+        }
         let history = &history[at..];
         let mut by_re = [S::f32s::splat(simd, 0.0); VECTORS];
         let mut by_im = by_re;

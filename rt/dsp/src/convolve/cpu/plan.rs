@@ -1,7 +1,7 @@
 //! The search for the cheapest way to divide the filters among stages.
 //!
-//! After García (2002), it is a shortest path over the taps at which a stage may start. Here a
-//! partition may also be several hops long, which trades larger transforms for fewer products, and
+//! It is a shortest path over the taps at which a stage may start. A
+//! partition may be several hops long, which trades larger transforms for fewer products, and
 //! a late stage starts only as far beyond its hop as spreading its work needs.
 
 use std::ops::Range;

@@ -14,6 +14,8 @@ use crate::convolve::Fade;
 /// The multiply-accumulate finishes this many floats of every spectrum before it goes on, so that
 /// what several hops or groups share is still in cache when it is needed again.
 const SLAB: usize = 512;
+/// The floats that a core's own cache is taken to hold: 1 MiB.
+const CACHED: usize = 1 << 18;
 
 /// Where the inverse phase puts its samples.
 pub(super) struct Sink<'a, F> {
@@ -39,6 +41,8 @@ pub(super) struct Spectral {
     /// Ordered by group, hop and output, from the first group of the last multiplication.
     sums: Aligned,
     first_summed: usize,
+    /// Whether the filter spectra are too many to stay in the core's cache.
+    large: bool,
 }
 
 impl Spectral {
@@ -57,6 +61,7 @@ impl Spectral {
             slots,
             slot: 0,
             first_summed: 0,
+            large: layout.stored_floats() > CACHED,
             layout,
         }
     }
@@ -92,7 +97,7 @@ impl Spectral {
     pub fn multiply(&mut self, bank: &Bank, groups: Range<usize>, bins: Range<usize>, hops: usize) {
         let Layout { transform, partitions, panels, groups: all, level, .. } = &*self.layout;
         let (slots, first, stride) = (self.slots, self.slot, transform.stride());
-        let (history, spacing) = (&*self.history, partitions.spacing());
+        let (history, spacing, large) = (&*self.history, partitions.spacing(), self.large);
         let first_summed = all[groups.start].outputs.start;
         self.first_summed = first_summed;
         let place = |group: usize, hop: usize| {
@@ -120,6 +125,7 @@ impl Spectral {
                                 history,
                                 terms: &starts[..terms.len()],
                                 floats: slab..(slab + SLAB).min(2 * bins.end),
+                                cold: large && hop == hops.start,
                                 accumulate: panel > all[group].panels.start,
                             };
                             product.write(*level, &mut sums[place(group, hop) - base..], stride);

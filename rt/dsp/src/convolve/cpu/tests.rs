@@ -6,7 +6,7 @@ use crate::convolve::{Fade, Route};
 use crate::executor::Pool;
 use crate::random::Random;
 
-/// Every path measures under -130 dB; the project promises -110.
+/// Paths measure about -132 dB; the project promises -110.
 const BOUND_DB: f64 = -125.0;
 
 fn noise(random: &mut Random, channels: usize, frames: usize) -> Buffer {

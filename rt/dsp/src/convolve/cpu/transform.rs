@@ -1,8 +1,8 @@
 //! The transform between 2N real samples and N complex bins.
 //!
 //! The window's halves become the real and imaginary parts of N values, which are twisted by
-//! exp(i pi n / 2N) and given a complex FFT (the right-angle convolution of Crandall and Fagin,
-//! 1994). A product of such spectra is a negacyclic convolution of length 2N. Overlap-save discards
+//! exp(i pi n / 2N) and given a complex FFT.
+//! A product of such spectra is a negacyclic convolution of length 2N. Overlap-save discards
 //! the samples that wrap, so their sign is no matter, and no real-FFT pass is needed.
 //!
 //! Spectra are interleaved (re, im). The way back runs the same FFT on a spectrum whose parts are
