@@ -1,9 +1,15 @@
 //! Flags that several commands share.
 
+use std::io::Write;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
+use pinna_datasets::SampleFormat;
+use pinna_offline::driver::Summary;
 use pinna_scene::backend::{Choice, Pace, Settings};
+
+use crate::terminal;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum BackendFlag {
@@ -41,5 +47,53 @@ impl BackendFlags {
         };
         let threads = self.threads.and_then(NonZeroUsize::new);
         Settings { choice, pace, threads, block: self.block, lookahead: self.lookahead }
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FormatFlag {
+    /// 32-bit float, which never clips
+    #[value(aliases = ["f32", "float32", "32"])]
+    Float,
+    /// 24-bit integers, dithered
+    #[value(aliases = ["pcm24", "24"])]
+    Int24,
+    /// 16-bit integers, dithered
+    #[value(aliases = ["pcm16", "16"])]
+    Int16,
+}
+
+// The flags of every command that writes audio.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputFlags {
+    /// The WAV file to write; it appears only when it is complete
+    #[arg(short, long, value_name = "OUT.wav")]
+    pub output: PathBuf,
+    /// How samples are stored
+    #[arg(long, value_enum, default_value = "float", ignore_case = true)]
+    format: FormatFlag,
+    /// Print the summary as JSON on standard output
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl OutputFlags {
+    pub fn format(&self) -> SampleFormat {
+        match self.format {
+            FormatFlag::Float => SampleFormat::Float,
+            FormatFlag::Int24 => SampleFormat::Int24,
+            FormatFlag::Int16 => SampleFormat::Int16,
+        }
+    }
+
+    /// The closing line goes to standard error, so that the audio may go to `/dev/stdout`.
+    pub fn report(&self, summary: &Summary) -> anyhow::Result<()> {
+        if self.json {
+            return terminal::print_json(summary);
+        }
+        // The file is written, whether or not anyone is left to be told.
+        writeln!(std::io::stderr(), "{summary}").ok();
+        Ok(())
     }
 }

@@ -18,10 +18,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Render(commands::render::Args),
     Convolve(commands::convolve::Args),
     Decoder(commands::decoder::Args),
     Compare(commands::compare::Args),
     Inspect(commands::inspect::Args),
+    Examples(commands::examples::Args),
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -29,6 +31,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         pinna_dsp::simd::choose(&name).map_err(|error| anyhow::anyhow!("PINNA_SIMD: {error}"))?;
     }
     match command {
+        Command::Render(args) => commands::render::run(args),
+        Command::Examples(args) => commands::examples::run(args),
         Command::Convolve(args) => commands::convolve::run(args),
         Command::Decoder(args) => commands::decoder::run(args),
         Command::Compare(args) => commands::compare::run(args),

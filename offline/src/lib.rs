@@ -6,6 +6,7 @@ pub mod convolve;
 pub mod driver;
 pub mod inspect;
 mod progress;
+pub mod render;
 pub mod report;
 
 pub use progress::{Cancelled, Progress, Unwatched};

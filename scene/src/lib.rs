@@ -1,5 +1,35 @@
 //! Scene files for pinna, compiled to its graph.
+//!
+//! ```
+//! use pinna_scene::{Scene, backend::Backend};
+//!
+//! let scene = Scene::parse("[[source]]\nsignal = 'pink'\nposition = [2, 1, 0]", "noise.toml")?;
+//! let mut compiled = scene.compile(&Backend::new(Default::default())?)?;
+//! let mut ears = pinna_dsp::Buffer::new(2, 4_800);
+//! compiled.renderer.process(ears.block_mut());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 pub mod backend;
+mod compile;
 pub mod decoders;
+mod error;
+pub mod examples;
 pub mod head;
+mod mixing;
+mod motion;
+mod output;
+mod scene;
+mod sound;
+mod source;
+mod text;
+mod value;
+
+pub use compile::Compiled;
+pub use error::SceneError;
+pub use motion::{Key, Listener};
+pub use output::{Output, OutputKind};
+pub use scene::{Air, Scene};
+pub use sound::SignalKind;
+pub use source::{Change, FalloffKind, Source};
+pub use value::Numbers;

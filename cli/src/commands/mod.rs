@@ -3,4 +3,6 @@
 pub mod compare;
 pub mod convolve;
 pub mod decoder;
+pub mod examples;
 pub mod inspect;
+pub mod render;

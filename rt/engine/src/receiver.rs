@@ -110,7 +110,8 @@ impl Receiver {
         taps
     }
 
-    pub(crate) fn check(&self) -> Result<(), Error> {
+    /// Refuses an order, a number of channels or a position that is out of range.
+    pub fn check(&self) -> Result<(), Error> {
         if let Self::Ambisonics(order) = self {
             within("order", *order, 1..=MAX_ORDER)?;
         }

@@ -44,7 +44,7 @@ pub enum BackendError {
 
 /// Builds convolutions where the [`Settings`] say, and lends out the threads. Clones share both.
 #[derive(Clone)]
-pub struct Backend(Arc<Shared>);
+pub struct Backend(Arc<Shared>, Option<usize>);
 
 #[derive(Default)]
 struct Shared {
@@ -73,11 +73,17 @@ impl Backend {
         let threads = settings.threads.or_else(|| std::thread::available_parallelism().ok());
         let threads = threads.filter(|threads| threads.get() > 1 && settings.pace == Pace::Offline);
         let pool = threads.map(Pool::new).transpose().map_err(BackendError::Threads)?.map(Arc::new);
-        let backend = Self(Arc::new(Shared { settings, pool, ..Shared::default() }));
+        let backend =
+            Self(Arc::new(Shared { settings, pool, ..Shared::default() }), settings.block);
         if settings.choice == Choice::Gpu {
             backend.gpu()?;
         }
         Ok(backend)
+    }
+
+    /// The same back end, whose convolutions are planned for calls of this many frames.
+    pub(crate) fn with_block(&self, block: usize) -> Self {
+        Self(self.0.clone(), Some(block))
     }
 
     /// What it was made with.
@@ -126,7 +132,7 @@ impl Backend {
         sample_rate: u32,
         frames: Option<u64>,
     ) -> Result<Convolution, ConvolveError> {
-        let (settings, shape) = (self.0.settings, filters.shape());
+        let (settings, shape) = (Settings { block: self.1, ..self.0.settings }, filters.shape());
         let block = settings.block.or((settings.pace == Pace::Live).then_some(LIVE_BLOCK));
         let cpu = cpu::Options { block, frames, sample_rate, method, executor: self.executor() };
         let job = Job { shape: &shape, cpu: &cpu, settings };

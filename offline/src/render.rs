@@ -1,0 +1,144 @@
+//! Rendering a scene to a file, or into memory.
+
+use std::path::Path;
+use std::time::Instant;
+
+use pinna_datasets::{FileError, SampleFormat, WavSpec, check_output};
+use pinna_dsp::{BlockMut, Buffer};
+use pinna_engine::{Controller, Reason, Renderer, Voice};
+use pinna_scene::backend::Backend;
+use pinna_scene::{Compiled, Scene, SceneError};
+
+use crate::convolve::MAX_SAMPLES;
+use crate::driver::{self, Flow, Length, Output, Schedule, Summary};
+use crate::{Cancelled, Progress};
+
+/// The controller is polled once in this many frames.
+const POLL_FRAMES: usize = 4_096;
+
+/// Why a render failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The scene, or a file that it names, is unusable.
+    #[error(transparent)]
+    Scene(#[from] SceneError),
+    /// The output could not be written.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// A back end or another node failed part-way.
+    #[error("the render failed: {0}")]
+    Fault(String),
+    /// The caller stopped it.
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+}
+
+/// Renders a scene to a WAV file, in memory that does not grow with its length.
+pub fn file(
+    scene: &Scene,
+    output: &Path,
+    format: SampleFormat,
+    backend: &Backend,
+    progress: &dyn Progress,
+) -> Result<Summary, Error> {
+    let started = Instant::now();
+    let compiled = scene.compile(backend)?;
+    check_output(output, &compiled.inputs)?;
+    let Compiled { ref renderer, channel_mask, .. } = compiled;
+    let spec = WavSpec {
+        channels: renderer.channels(),
+        sample_rate: renderer.sample_rate(),
+        format,
+        channel_mask,
+    };
+    let output = Output { paths: vec![output.to_owned()], spec, started };
+    let mut run = Run::new(scene, compiled)?;
+    driver::write(&output, run.schedule, backend, progress, |block| run.pull(block))
+}
+
+/// Renders a scene of up to [`MAX_SAMPLES`] into memory.
+///
+/// ```
+/// use pinna_offline::{Unwatched, render};
+/// use pinna_scene::{Scene, backend::Backend};
+///
+/// let text = "duration = 0.5\n[[source]]\nsignal = 'tone'\nposition = [0, 2, 0]";
+/// let scene = Scene::parse(text, "tone.toml")?;
+/// let ears = render::in_memory(&scene, &Backend::new(Default::default())?, &Unwatched)?;
+/// assert_eq!((ears.channels(), ears.frames()), (2, 24_000));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn in_memory(
+    scene: &Scene,
+    backend: &Backend,
+    progress: &dyn Progress,
+) -> Result<Buffer, Error> {
+    let mut run = Run::new(scene, scene.compile(backend)?)?;
+    let channels = run.renderer.channels();
+    if run.frames.saturating_mul(channels as u64) > MAX_SAMPLES {
+        return Err(scene
+            .error("duration", "the result would take over 16 GiB; render it to a file")
+            .into());
+    }
+    driver::collect(channels, run.schedule, backend, progress, |block| run.pull(block))
+}
+
+/// A compiled scene, as a processor for the driver.
+pub(crate) struct Run<'a> {
+    scene: &'a Scene,
+    controller: Controller,
+    pub renderer: Renderer,
+    voices: Vec<Voice>,
+    pub frames: u64,
+    pub schedule: Schedule,
+    /// The frames made so far, and how many had been at the last poll.
+    made: u64,
+    polled: u64,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(scene: &'a Scene, compiled: Compiled) -> Result<Self, Error> {
+        let Compiled { controller, renderer, voices, frames, .. } = compiled;
+        let frames = frames
+            .ok_or_else(|| scene.error("duration", "is needed, since a source never ends"))?;
+        let schedule = Schedule {
+            block: renderer.quantum(),
+            latency: controller.latency(),
+            length: Length::Exactly(frames),
+        };
+        Ok(Self { scene, controller, renderer, voices, frames, schedule, made: 0, polled: 0 })
+    }
+
+    pub fn pull(&mut self, block: BlockMut<'_>) -> Result<Flow, Error> {
+        self.made += block.frames() as u64;
+        self.renderer.process(block);
+        let is_last = self.made >= self.frames + self.schedule.latency as u64;
+        if is_last || self.made - self.polled >= POLL_FRAMES as u64 {
+            self.polled = self.made;
+            self.poll()?;
+        }
+        Ok(Flow::More)
+    }
+
+    /// Live, a failure is silence. In a file it would be a wrong result, so it is an error.
+    fn poll(&self) -> Result<(), Error> {
+        if let Some(fault) = self.renderer.fault() {
+            return Err(Error::Fault(fault.to_string()));
+        }
+        let log = self.controller.log_state();
+        let overflowed = log.pending == log.capacity;
+        if self.controller.poll().iter().any(|outcome| outcome.reason == Reason::Failed)
+            || overflowed
+        {
+            for (index, voice) in self.voices.iter().enumerate() {
+                if let Some(why) = voice.snapshot().failure {
+                    return Err(self
+                        .scene
+                        .error(&format!("source[{index}]"), format!("failed: {why}"))
+                        .into());
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,223 @@
+//! From a scene to an engine that is ready to play it.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use pinna_acoustics::{Air, AirFilter};
+use pinna_dsp::units::SAMPLE_RATES;
+use pinna_engine::{BusId, CELL, Config, Controller, Renderer, Trajectory, Voice};
+
+use crate::backend::{Backend, Pace};
+use crate::error::{suggest, within};
+use crate::source::Playing;
+use crate::value::LATEST;
+use crate::{Scene, SceneError, mixing, sound};
+
+/// The most sources in a scene.
+const MAX_SOURCES: usize = 100_000;
+/// The quantum unless a block is asked for. Offline it is long enough for cheap transforms, and
+/// short enough for the buses to stay in the cache.
+const OFFLINE_QUANTUM: usize = 2_048;
+const LIVE_QUANTUM: usize = 256;
+
+/// A scene in an engine, with every source scheduled.
+pub struct Compiled {
+    /// Changes the scene as it plays; its latency is that of the renderer.
+    pub controller: Controller,
+    /// Makes the audio.
+    pub renderer: Renderer,
+    /// A voice for each source, in order.
+    pub voices: Vec<Voice>,
+    /// The length, the latency aside; `None` if a source never ends and no duration is given.
+    pub frames: Option<u64>,
+    /// The loudspeakers that a WAV file should name.
+    pub channel_mask: Option<u32>,
+    /// Every file that was read, the scene's own among them.
+    pub inputs: Vec<PathBuf>,
+    /// How long each step of compiling took.
+    pub stages: Vec<(&'static str, Duration)>,
+}
+
+/// What the parts of a scene are built with.
+pub struct Context<'a> {
+    pub scene: &'a Scene,
+    /// Its convolutions are planned for the engine's quantum.
+    pub backend: Backend,
+    pub sample_rate: u32,
+    pub config: Config,
+    inputs: Mutex<Vec<PathBuf>>,
+}
+
+impl Context<'_> {
+    /// Where a file that the scene names is. It is noted, so that no output replaces it.
+    pub fn input(&self, name: &Path) -> PathBuf {
+        let path = self.scene.folder.join(name);
+        self.inputs.lock().unwrap_or_else(PoisonError::into_inner).push(path.clone());
+        path
+    }
+}
+
+impl Scene {
+    /// Checks every value, reads the files and builds the engine. Offline, a scene must end.
+    pub fn compile(&self, backend: &Backend) -> Result<Compiled, SceneError> {
+        backend.enter(|| self.build(backend)).map_err(|error| self.locate(error))
+    }
+
+    fn build(&self, backend: &Backend) -> Result<Compiled, SceneError> {
+        let (mut stages, mut started) = (Vec::new(), Instant::now());
+        let mut lap =
+            |stage| stages.push((stage, std::mem::replace(&mut started, Instant::now()).elapsed()));
+        let in_source =
+            |index: usize| move |error: SceneError| error.inside(format_args!("source[{index}]"));
+
+        // What is quick to check comes before any file is read.
+        let config = self.config(backend)?;
+        let (sample_rate, speed_of_sound) = (config.sample_rate, config.speed_of_sound);
+        let rate = f64::from(sample_rate);
+        let duration = self
+            .duration
+            .map(|seconds| within("duration", seconds, 1.0 / rate..=LATEST))
+            .transpose()?;
+        let (mut names, mut placements) = (HashSet::new(), Vec::new());
+        for (index, source) in self.sources.iter().enumerate() {
+            if source.name.as_ref().is_some_and(|name| !names.insert(name)) {
+                return Err(in_source(index)(SceneError::new(
+                    "name",
+                    "an earlier source has this name",
+                )));
+            }
+            placements.push(source.placement(speed_of_sound).map_err(in_source(index))?);
+        }
+        let inputs = Mutex::new(self.file().map(Path::to_owned).into_iter().collect());
+        let mut context = Context {
+            scene: self,
+            backend: backend.with_block(config.quantum),
+            sample_rate,
+            config,
+            inputs,
+        };
+        context.config.max_buses = mixing::bus_count(&context);
+
+        let output = self.output.build(&context).map_err(|error| error.inside("output"))?;
+        lap("output");
+        let sounds = sound::load_all(&context)?;
+        lap("sounds");
+        let pickups = output.output.receiver.pickups();
+        let (controller, renderer) = pinna_engine::build(context.config.clone(), output.output)?;
+        let buses = controller.rewire(|mixer| mixing::build(&context, mixer))?;
+        let (mut voices, mut arrival) = (Vec::new(), 0.0f64);
+        for (index, ((source, sound), placement)) in
+            self.sources.iter().zip(sounds).zip(placements).enumerate()
+        {
+            let bus = source.bus.as_ref().map_or(Ok(BusId::MASTER), |name| {
+                buses.get(name).copied().ok_or_else(|| {
+                    let mut known: Vec<_> = buses.keys().map(String::as_str).collect();
+                    known.sort_unstable();
+                    SceneError::new(
+                        "bus",
+                        format!("there is no bus `{name}`; {}", suggest(name, &known)),
+                    )
+                })
+            });
+            let playing = bus
+                .and_then(|bus| source.play(&controller, sound, placement, bus))
+                .map_err(in_source(index))?;
+            arrival = arrival.max(last_arrival(&playing, &context.config.listener, speed_of_sound));
+            if arrival > LATEST && duration.is_none() && backend.settings().pace == Pace::Offline {
+                let why = if playing.end.is_infinite() {
+                    "never ends"
+                } else {
+                    "is heard for over a million seconds"
+                };
+                let message = format!(
+                    "the source {why}, so the scene needs a `duration` at its top, or the source a `stop`"
+                );
+                return Err(in_source(index)(SceneError::new("loop", message)));
+            }
+            voices.push(playing.voice);
+        }
+        lap("graph");
+
+        let widest = pickups.iter().map(|pickup| pickup.offset.length()).fold(0.0, f64::max);
+        let ringing = if context.config.air.is_some() { AirFilter::TAIL_SECONDS } else { 0.0 };
+        // A gain takes up to a cell to reach zero, and a fast read or a panner rings for less.
+        let last = ((arrival + widest / speed_of_sound + ringing) * rate).ceil()
+            + (CELL + controller.tail()) as f64;
+        let frames = duration.map_or(last, |seconds| (seconds * rate).round());
+        let inputs = context.inputs.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let frames = frames.is_finite().then_some(frames as u64);
+        Ok(Compiled {
+            controller,
+            renderer,
+            voices,
+            frames,
+            channel_mask: output.channel_mask,
+            inputs,
+            stages,
+        })
+    }
+
+    fn config(&self, backend: &Backend) -> Result<Config, SceneError> {
+        let sample_rate = within("sample_rate", self.sample_rate, SAMPLE_RATES)?;
+        match self.sources.len() {
+            0 => {
+                return Err(SceneError::new(
+                    "",
+                    "the scene has no sources; add a [[source]] table",
+                ));
+            }
+            1..=MAX_SOURCES => {}
+            count => {
+                return Err(SceneError::new(
+                    "source",
+                    format!("there are {count}; the most is {MAX_SOURCES}"),
+                ));
+            }
+        }
+        let air = Air::new(self.air.temperature, self.air.humidity);
+        let air = air.map_err(|error| SceneError::new(error.name, &error).inside("air"))?;
+        let speed_of_sound = self.air.speed_of_sound.unwrap_or(air.speed_of_sound());
+        let speed_of_sound = within("air.speed_of_sound", speed_of_sound, 1.0..=1e6)?;
+        let settings = backend.settings();
+        Ok(Config {
+            quantum: settings.block.unwrap_or(if settings.pace == Pace::Live {
+                LIVE_QUANTUM
+            } else {
+                OFFLINE_QUANTUM
+            }),
+            speed_of_sound,
+            air: self.air.absorption.then_some(air),
+            listener: self
+                .listener
+                .trajectory(speed_of_sound)
+                .map_err(|error| error.inside("listener"))?,
+            // With room for voices that are added through the controller.
+            max_voices: self.sources.len() + Config::new(sample_rate).max_voices,
+            voice_cap: self
+                .voice_cap
+                .map(|cap| within("voice_cap", cap, 1..=MAX_SOURCES))
+                .transpose()?,
+            executor: backend.executor(),
+            ..Config::new(sample_rate)
+        })
+    }
+}
+
+/// When a source's last sound reaches the listener's centre, in seconds.
+fn last_arrival(source: &Playing, listener: &Trajectory, speed_of_sound: f64) -> f64 {
+    let Some(position) = source.last_position.filter(|_| source.end.is_finite()) else {
+        return source.end;
+    };
+    let has_arrived = |time: f64| {
+        (time - source.end) * speed_of_sound >= position.distance(listener.position(time))
+    };
+    let at_rest = position.distance(listener.position(source.end)) / speed_of_sound;
+    let (mut early, mut late) = (source.end, source.end + at_rest / (1.0 - Trajectory::MAX_MACH));
+    for _ in 0..60 {
+        let middle = 0.5 * (early + late);
+        *(if has_arrived(middle) { &mut late } else { &mut early }) = middle;
+    }
+    late
+}

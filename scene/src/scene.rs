@@ -1,0 +1,128 @@
+//! A scene, as its file describes it.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Listener, Output, SceneError, Source, text};
+
+/// Sources, a listener and an output. The fields are the keys of the file; `docs/scenes.md` is
+/// their reference.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scene {
+    /// In Hz.
+    pub sample_rate: u32,
+    /// What every random signal is drawn from.
+    pub seed: u64,
+    /// In seconds; by default, until the last sound and its tail have arrived.
+    pub duration: Option<f64>,
+    /// The most sources that are heard at once; by default, all.
+    pub voice_cap: Option<usize>,
+    /// The air.
+    pub air: Air,
+    /// The listener.
+    pub listener: Listener,
+    /// What is written.
+    pub output: Output,
+    /// The sources.
+    #[serde(rename = "source")]
+    pub sources: Vec<Source>,
+    /// The folder that file names are relative to.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    /// The file and its text, so that an error can show its line.
+    #[serde(skip)]
+    origin: Option<(PathBuf, Arc<str>)>,
+}
+
+/// The `[air]` table.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Air {
+    /// In degrees Celsius.
+    pub temperature: f64,
+    /// Relative, in per cent.
+    pub humidity: f64,
+    /// Whether it absorbs as ISO 9613-1 says.
+    pub absorption: bool,
+    /// In metres a second; by default, from the temperature.
+    pub speed_of_sound: Option<f64>,
+}
+
+impl Default for Air {
+    fn default() -> Self {
+        Self { temperature: 20.0, humidity: 50.0, absorption: true, speed_of_sound: None }
+    }
+}
+
+impl Default for Scene {
+    fn default() -> Self {
+        Self {
+            sample_rate: 48_000,
+            seed: 0,
+            duration: None,
+            voice_cap: None,
+            air: Air::default(),
+            listener: Listener::default(),
+            output: Output::default(),
+            sources: Vec::new(),
+            folder: PathBuf::new(),
+            origin: None,
+        }
+    }
+}
+
+impl Scene {
+    /// The largest scene file, in bytes: about a million keyframes.
+    pub const MAX_BYTES: u64 = 128 << 20;
+
+    /// Reads a scene file. Values are checked when it is compiled.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, SceneError> {
+        let (path, mut text) = (path.as_ref(), String::new());
+        let read = std::fs::File::open(path)
+            .and_then(|file| file.take(Self::MAX_BYTES).read_to_string(&mut text));
+        let message = match read {
+            Ok(bytes) if (bytes as u64) < Self::MAX_BYTES => return Self::parse(&text, path),
+            Ok(_) => "is over 128 MiB; use fewer keyframes".to_owned(),
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
+                "is not UTF-8 text; a scene is a TOML file, saved as UTF-8".to_owned()
+            }
+            Err(error) => format!("cannot be read: {error}"),
+        };
+        Err(SceneError { file: Some(path.to_owned()), ..SceneError::new("", message) })
+    }
+
+    /// Reads the text of a scene as if it were the file at `path`.
+    pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, SceneError> {
+        let (text, path) = (text.trim_start_matches('\u{feff}'), path.as_ref());
+        let blank = Self { origin: Some((path.to_owned(), text.into())), ..Self::default() };
+        let folder = path.parent().unwrap_or(path);
+        let scene = text::parse(text).and_then(|table| Self::from_table(table, folder));
+        let scene = scene.map_err(|error| blank.locate(error))?;
+        Ok(Self { origin: blank.origin, ..scene })
+    }
+
+    /// Reads a scene from a table with the keys of a file.
+    pub fn from_table(table: toml::Table, folder: impl Into<PathBuf>) -> Result<Self, SceneError> {
+        Ok(Self { folder: folder.into(), ..text::deserialize(table)? })
+    }
+
+    /// The file that it was read from.
+    pub fn file(&self) -> Option<&Path> {
+        self.origin.as_ref().map(|(file, _)| file.as_path())
+    }
+
+    /// An error about one of its keys, with the file and the line.
+    pub fn error(&self, key: &str, message: impl std::fmt::Display) -> SceneError {
+        self.locate(SceneError::new(key, message))
+    }
+
+    pub(crate) fn locate(&self, error: SceneError) -> SceneError {
+        let Some((file, text)) = &self.origin else { return error };
+        let place = error.place.or_else(|| text::locate(text, &error.key));
+        SceneError { file: Some(file.clone()), place, ..error }
+    }
+}

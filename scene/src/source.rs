@@ -1,0 +1,308 @@
+//! The `[[source]]` tables: where and when each sound is played.
+
+use std::path::PathBuf;
+
+use pinna_dsp::parameter::Smoothed;
+use pinna_engine::{At, BusId, Controller, DVec3, Falloff, Placement, Play, Point, Voice};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{unused, within};
+use crate::sound::Loaded;
+use crate::value::{gain, seconds};
+use crate::{Key, Numbers, SceneError, SignalKind, motion};
+
+/// A `[[source]]` table.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Source {
+    /// What to call it.
+    pub name: Option<String>,
+    /// The audio file that it plays.
+    pub file: Option<PathBuf>,
+    /// A built-in signal, instead of a file.
+    pub signal: Option<SignalKind>,
+    /// A tone's frequency in Hz, or a sweep's first and last.
+    pub frequency: Option<Numbers>,
+    /// A signal's length in seconds.
+    pub duration: Option<f64>,
+
+    /// Its level.
+    pub gain_db: f64,
+    /// When it starts, in seconds.
+    pub start: f64,
+    /// When it has stopped, in seconds.
+    pub stop: Option<f64>,
+    /// The seconds over which it rises from silence.
+    pub fade_in: Option<f64>,
+    /// The seconds over which it falls to silence, at its stop or its end.
+    pub fade_out: Option<f64>,
+    /// Whether it repeats.
+    #[serde(rename = "loop")]
+    pub looping: bool,
+    /// The ratio by which it is faster and higher.
+    pub speed: Option<f64>,
+    /// What happens to it later.
+    pub changes: Vec<Change>,
+    /// Higher outranks lower under the voice cap.
+    pub priority: i32,
+    /// The name of the bus that it plays on; by default, the master.
+    pub bus: Option<String>,
+    /// The level at which it excites a reverb.
+    pub reverb_db: Option<f64>,
+
+    /// In metres.
+    pub position: Option<[f64; 3]>,
+    /// Keyframes, in order of time.
+    pub trajectory: Option<Vec<Key>>,
+    /// Instead of a position: straight to left and right, from -1 to 1.
+    pub pan: Option<f64>,
+    /// Instead of a position: its file is an AmbiX field, all around.
+    pub ambix: bool,
+    /// Which way it faces, in degrees.
+    pub yaw: Option<f64>,
+    /// Which way it faces, in degrees.
+    pub pitch: Option<f64>,
+    /// Which way it faces, in degrees.
+    pub roll: Option<f64>,
+    /// For each band: 0 is omnidirectional, 0.5 a cardioid and 1 a figure of eight.
+    pub directivity: Option<Numbers>,
+    /// The width in degrees of the cone that it seems to fill.
+    pub spread: Option<f64>,
+    /// How its level falls with distance.
+    pub falloff: Option<FalloffKind>,
+    /// Nearer than this many metres, it gets no louder.
+    pub min_distance: Option<f64>,
+    /// Where a linear falloff reaches silence, in metres.
+    pub max_distance: Option<f64>,
+    /// The power of the distance in an exponential falloff.
+    pub exponent: Option<f64>,
+}
+
+/// How a source's level falls with the distance r.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FalloffKind {
+    /// 1 / r.
+    Inverse,
+    /// In a straight line, from 1 at `min_distance` to 0 at `max_distance`.
+    Linear,
+    /// 1 / r^`exponent`.
+    Exponential,
+}
+
+/// Something that happens to a source while it plays.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Change {
+    /// In seconds of the scene.
+    pub time: f64,
+    /// A new level.
+    pub gain_db: Option<f64>,
+    /// The seconds that the new level takes; by default, 0.01.
+    pub fade: Option<f64>,
+    /// A new speed.
+    pub speed: Option<f64>,
+    /// Pauses or resumes it.
+    pub paused: Option<bool>,
+}
+
+/// A source that is playing.
+pub struct Playing {
+    pub voice: Voice,
+    /// When its last sound is emitted, in seconds; infinite if never.
+    pub end: f64,
+    /// Where that is, if it has a position.
+    pub last_position: Option<DVec3>,
+}
+
+const SPEEDS: std::ops::RangeInclusive<f64> = 0.0625..=16.0;
+
+impl Source {
+    /// Checks where it is.
+    pub(crate) fn placement(&self, speed_of_sound: f64) -> Result<Placement, SceneError> {
+        let Self { position, yaw, pitch, roll, .. } = *self;
+        let (rest, keys) =
+            (Key { time: 0.0, position, yaw, pitch, roll }, self.trajectory.as_deref());
+        let of_a_point = [
+            ("position", position.is_some()),
+            ("trajectory", keys.is_some()),
+            ("directivity", self.directivity.is_some()),
+            ("spread", self.spread.is_some()),
+            ("falloff", self.falloff.is_some()),
+            ("min_distance", self.min_distance.is_some()),
+            ("max_distance", self.max_distance.is_some()),
+            ("exponent", self.exponent.is_some()),
+        ];
+        if let Some(pan) = self.pan {
+            let turns = [
+                ("ambix", self.ambix),
+                ("yaw", yaw.is_some()),
+                ("pitch", pitch.is_some()),
+                ("roll", roll.is_some()),
+            ];
+            unused(&[&of_a_point[..], &turns].concat(), "on a source with a `pan`")?;
+            return Ok(Placement::Flat { pan: within("pan", pan, -1.0..=1.0)? });
+        }
+        let trajectory = motion::trajectory(rest, keys, speed_of_sound)?;
+        if self.ambix {
+            unused(&of_a_point, "on an `ambix` source, which is all around")?;
+            return Ok(Placement::Field(trajectory.orientation(0.0)));
+        }
+        if position.or(keys.and_then(|keys| keys[0].position)).is_none() {
+            let message = "needs a `position`, or a `trajectory` that starts with one; `pan = 0` plays it straight to left and right, and `ambix = true` all around";
+            return Err(SceneError::new("", message));
+        }
+        if self.directivity.is_none() {
+            unused(
+                &[("pitch", pitch.is_some())],
+                "without a `directivity`, since it is an angle (`speed` changes how high it sounds)",
+            )?;
+        }
+        let mut point = Point::new(trajectory);
+        point.min_distance =
+            within("min_distance", self.min_distance.unwrap_or(point.min_distance), 1e-3..=1e6)?;
+        point.spread = within("spread", self.spread.unwrap_or(0.0), 0.0..=360.0)?;
+        if let Some(directivity) = &self.directivity {
+            point.directivity = directivity.bands("directivity", 0.0..=1.0)?;
+        }
+        point.falloff = match (
+            self.falloff.unwrap_or(FalloffKind::Inverse),
+            self.max_distance,
+            self.exponent,
+        ) {
+            (FalloffKind::Inverse, None, None) => Falloff::Inverse,
+            (FalloffKind::Linear, Some(far), None) => Falloff::Linear {
+                max_distance: within("max_distance", far, 1.001 * point.min_distance..=1e9)?,
+            },
+            (FalloffKind::Exponential, None, Some(exponent)) => {
+                Falloff::Exponential { exponent: within("exponent", exponent, 0.0..=4.0)? }
+            }
+            _ => {
+                let message = "\"linear\" needs a `max_distance`, \"exponential\" an `exponent`, and \"inverse\" neither";
+                return Err(SceneError::new("falloff", message));
+            }
+        };
+        Ok(Placement::Point(point))
+    }
+
+    /// Starts it, and schedules all that happens to it.
+    pub(crate) fn play(
+        &self,
+        controller: &Controller,
+        loaded: Loaded,
+        placement: Placement,
+        bus: BusId,
+    ) -> Result<Playing, SceneError> {
+        let (start, level) = (seconds("start", self.start)?, gain("gain_db", self.gain_db)?);
+        let speed = within("speed", self.speed.unwrap_or(1.0), SPEEDS)?;
+        let trajectory = if let Placement::Point(point) = &placement {
+            Some(point.trajectory.clone())
+        } else {
+            None
+        };
+        let play = Play {
+            placement,
+            start: At::Seconds(start),
+            paused: false,
+            looping: loaded.looping,
+            gain: if self.fade_in > Some(0.0) { 0.0 } else { level },
+            pitch: speed,
+            priority: self.priority,
+            bus,
+            reverb_send: self.reverb_db.map(|db| gain("reverb_db", db)).transpose()?,
+        };
+        let voice = controller.play(loaded.sound, play)?;
+        if let Some(fade) = self.fade_in {
+            voice.fade_to(level, seconds("fade_in", fade)?, At::Seconds(start))?;
+        }
+
+        let length = loaded.seconds.filter(|_| !loaded.looping).unwrap_or(f64::INFINITY);
+        let mut clock = Clock { time: start, left: length, speed, paused: false, slowest: speed };
+        for (index, change) in self.changes.iter().enumerate() {
+            let earliest = index.checked_sub(1).map_or(start, |before| self.changes[before].time);
+            let applied = change.apply(&voice, earliest, &mut clock);
+            applied.map_err(|error| error.inside(format_args!("changes[{index}]")))?;
+        }
+        let mut end = clock.end();
+        if self.stop.is_some() || self.fade_out.is_some() {
+            let stop = self.stop.map(|stop| seconds("stop", stop)).transpose()?.unwrap_or(end);
+            let fade = seconds("fade_out", self.fade_out.unwrap_or(0.005))?;
+            if stop.is_infinite() {
+                return Err(SceneError::new(
+                    "fade_out",
+                    "needs a `stop`, since the source never ends",
+                ));
+            }
+            if stop - fade <= start {
+                let key = if self.stop.is_some() { "stop" } else { "fade_out" };
+                return Err(SceneError::new(
+                    key,
+                    format!(
+                        "the source starts at {start} s, so it cannot fade out over {fade} s by {stop} s"
+                    ),
+                ));
+            }
+            voice.fade_out(fade, At::Seconds(stop - fade))?;
+            end = end.min(stop);
+        }
+        let last_position =
+            trajectory.map(|trajectory| trajectory.position(end.min(f64::MAX.cbrt())));
+        Ok(Playing { voice, end: end + Clock::RINGING / clock.slowest, last_position })
+    }
+}
+
+/// Follows a source's playhead, to find when it ends.
+struct Clock {
+    time: f64,
+    /// The seconds of its sound that are left at `time`.
+    left: f64,
+    speed: f64,
+    paused: bool,
+    slowest: f64,
+}
+
+impl Clock {
+    /// A band-limited sound rings for at most this many seconds: 43 frames at 8 kHz.
+    const RINGING: f64 = 0.0055;
+
+    fn end(&self) -> f64 {
+        if self.paused { self.time } else { self.time + self.left / self.speed }
+    }
+
+    /// Moves on to `time`. Returns false if the sound has ended by then.
+    fn advance(&mut self, time: f64) -> bool {
+        let plays_on = self.paused || self.end() > time;
+        if plays_on {
+            self.left -= if self.paused { 0.0 } else { (time - self.time) * self.speed };
+            self.time = time;
+        }
+        plays_on
+    }
+}
+
+impl Change {
+    fn apply(&self, voice: &Voice, earliest: f64, clock: &mut Clock) -> Result<(), SceneError> {
+        let time = within("time", self.time, earliest..=crate::value::LATEST)?;
+        let at = At::Seconds(time);
+        match self.gain_db {
+            Some(db) => {
+                let fade = seconds("fade", self.fade.unwrap_or(Smoothed::USUAL_SECONDS))?;
+                voice.fade_to(gain("gain_db", db)?, fade, at)?;
+            }
+            None => unused(&[("fade", self.fade.is_some())], "without a `gain_db`")?,
+        }
+        let speed = self.speed.map(|speed| within("speed", speed, SPEEDS)).transpose()?;
+        speed.map(|speed| voice.set_pitch(speed, at)).transpose()?;
+        self.paused
+            .map(|paused| if paused { voice.pause(at) } else { voice.resume(at) })
+            .transpose()?;
+        // A glide of speed is worth a step half-way through it, and a pause plays on as it fades.
+        let late = 0.5 * Smoothed::USUAL_SECONDS;
+        if clock.advance(time + late) {
+            (clock.speed, clock.paused) =
+                (speed.unwrap_or(clock.speed), self.paused.unwrap_or(clock.paused));
+            clock.slowest = clock.slowest.min(clock.speed);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! From TOML to a scene, and from a key back to its line.
+
+use std::ops::Range;
+
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
+use toml::{Table, Value};
+
+use crate::SceneError;
+use crate::error::{Place, suggest};
+
+/// The keys whose values are words from a list, and so may be in any letter case.
+const WORDS: [&str; 7] = ["kind", "decoder", "signal", "falloff", "layout", "panning", "preset"];
+
+pub fn parse(text: &str) -> Result<Table, SceneError> {
+    text.parse().map_err(|error: toml::de::Error| {
+        let place = error.span().map(|span| place(text, span));
+        let is_escape = place.as_ref().is_some_and(|place| place.text.contains('\\'));
+        let hint = if is_escape { "; write a Windows path with / or in single quotes" } else { "" };
+        SceneError {
+            place,
+            ..SceneError::new("", format!("not valid TOML: {}{hint}", error.message()))
+        }
+    })
+}
+
+pub fn deserialize<T: DeserializeOwned>(table: Table) -> Result<T, SceneError> {
+    let mut value = Value::Table(table);
+    tidy("", &mut value);
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let (key, message) = (error.path().to_string(), error.inner().message());
+        let key = key.trim_start_matches('.');
+        // serde quotes the wrong name, and then each that it knows.
+        let names: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+        match &names[..] {
+            [wrong, known @ ..] if message.starts_with("unknown field") => {
+                let error =
+                    SceneError::new(wrong, format!("unknown key; {}", suggest(wrong, known)));
+                match key.strip_suffix(wrong).unwrap_or(key).trim_end_matches('.') {
+                    "" => error,
+                    table => error.inside(table),
+                }
+            }
+            [wrong, known @ ..] if message.starts_with("unknown variant") => {
+                SceneError::new(key, format!("unknown value `{wrong}`; {}", suggest(wrong, known)))
+            }
+            _ if message.contains("map, expected a sequence") => {
+                SceneError::new(key, format!("must be a list of tables; head each with [[{key}]]"))
+            }
+            _ => SceneError::new(key, plain(message)),
+        }
+    })
+}
+
+/// serde's message in a scene's words.
+fn plain(message: &str) -> String {
+    let whole = "a whole number that is not negative";
+    [
+        ("f64", "a number"),
+        ("usize", whole),
+        ("u64", whole),
+        ("u32", whole),
+        ("i32", "a whole number"),
+        ("a sequence", "a list"),
+        ("an array of length 3", "a list of 3 numbers: x, y and z"),
+        ("fewer elements in array", "fewer values"),
+        ("path string", "a file name in quotes"),
+        ("a boolean", "true or false"),
+    ]
+    .into_iter()
+    .fold(message.replace("missing field", "needs the key"), |message, (from, to)| {
+        message.replace(&format!("expected {from}"), &format!("expected {to}"))
+    })
+}
+
+/// Makes `1.0` as good as `1`, and `"Binaural"` as good as `"binaural"`.
+fn tidy(key: &str, value: &mut Value) {
+    match value {
+        Value::Table(table) => table.iter_mut().for_each(|(key, value)| tidy(key, value)),
+        Value::Array(values) => values.iter_mut().for_each(|value| tidy(key, value)),
+        Value::Float(x) if x.fract() == 0.0 && x.abs() < 1e15 => *value = Value::Integer(*x as i64),
+        Value::String(word) if WORDS.contains(&key) => {
+            *word = word.trim().to_lowercase().replace(['_', ' '], "-")
+        }
+        _ => {}
+    }
+}
+
+/// Where a key is written or, if it is not, the nearest table around it that is.
+pub fn locate(text: &str, key: &str) -> Option<Box<Place>> {
+    let root = DeValue::Table(DeTable::parse(text).ok()?.into_inner());
+    let (mut value, mut span) = (&root, None);
+    for part in key.split(['.', '[']) {
+        let next =
+            match (value, part.strip_suffix(']').and_then(|index| index.parse::<usize>().ok())) {
+                (DeValue::Array(items), Some(index)) => {
+                    items.get(index).map(|item| (item.span(), item))
+                }
+                (DeValue::Table(table), _) => {
+                    table.get_key_value(part).map(|(key, item)| (key.span(), item))
+                }
+                _ => None,
+            };
+        let Some((found, item)) = next else { break };
+        (value, span) = (item.get_ref(), Some(found));
+    }
+    span.map(|span| place(text, span))
+}
+
+fn place(text: &str, span: Range<usize>) -> Box<Place> {
+    let (before, after) = text.split_at(text.floor_char_boundary(span.start));
+    let start = before.rsplit('\n').next().unwrap_or_default();
+    let rest = after.lines().next().unwrap_or_default();
+    Box::new(Place {
+        line: before.matches('\n').count() + 1,
+        column: start.chars().count(),
+        width: rest.char_indices().take_while(|(at, _)| *at < span.len()).count(),
+        text: format!("{start}{rest}"),
+    })
+}
