@@ -113,6 +113,32 @@ fn work_past_the_limits_is_sharded() {
 }
 
 #[test]
+fn any_shape_is_right_within_any_limits() {
+    let Some(gpu) = gpu_or_skip() else { return };
+    let random = &mut Random::new(10);
+    for case in 0..24 {
+        let (inputs, outputs) = (random.index(1..6), random.index(1..6));
+        let longest = 2 << random.index(0..13);
+        let routes = (0..inputs * outputs).map(|pair| {
+            let taps =
+                if pair == 0 { longest - 1 } else { random.index(0..2 * longest).min(longest) };
+            Route::new(pair % inputs, pair / inputs, random.noise(taps))
+        });
+        let filters = Filters::new(inputs, outputs, routes.collect()).unwrap();
+        let buffer_bytes = (random.index(4096..8192) << random.index(0..8)) as u64;
+        let gpu = gpu.within(Limits {
+            buffer_bytes,
+            groups: random.index(20..200) as u32,
+            ..gpu.limits()
+        });
+        let frames = longest + random.index(1..2000);
+        let block = (case % 4 > 0).then(|| random.index(30..2000));
+        let options = Options { block, frames: Some(frames as u64), method: METHODS[case % 3] };
+        check(&gpu, random, &filters, frames, options);
+    }
+}
+
+#[test]
 fn replacements_fade_exactly() {
     let Some(gpu) = gpu_or_skip() else { return };
     let small = gpu.within(Limits { buffer_bytes: 1 << 17, ..gpu.limits() });

@@ -4,7 +4,7 @@ use pinna_dsp::convolve::{ConvolveError, Filters};
 
 use super::layout::Layout;
 use super::resident::{Resident, StageMemory};
-use crate::gpu::{Bound, Gpu};
+use crate::gpu::{Bound, Gpu, out_of_memory};
 use crate::kernels::{Job, Kernel};
 
 /// Taps go up in parts of this many bytes, so that neither side holds a second copy of them all.
@@ -103,28 +103,33 @@ fn upload(
             .flat_map(move |index| routes.iter().map(move |&route| partition(route, index)))
     });
 
-    let row_bytes = 4 * stage.size as u64;
+    let row_bytes = 4 * stage.size;
     let bytes = UPLOAD.min(pages[0].size());
-    let (raw, batch) = (gpu.storage(bytes), (bytes / row_bytes) as usize);
-    let (mut taps, mut previous) = (Vec::new(), None);
+    let (raw, batch) = (gpu.storage(bytes), bytes as usize / row_bytes);
+    let mut previous = None;
     for (page, buffer) in layout.pages.iter().zip(pages) {
         let prepare = stage.spectral.then(|| gpu.bind(Kernel::Prepare, &[&raw, buffer]));
         let total = page.terms.len() * layout.width;
         for first in (0..total).step_by(batch) {
             let count = batch.min(total - first);
-            taps.clear();
-            for row in rows.by_ref().take(count) {
-                taps.extend_from_slice(row);
-                taps.resize(taps.len() + stage.size - row.len(), 0.0);
+            // The direct form's taps go straight to the page.
+            let (to, at) = if stage.spectral { (&raw, 0) } else { (buffer, first * row_bytes) };
+            let size =
+                wgpu::BufferSize::new((count * row_bytes) as u64).expect("rows are not empty");
+            let mut view = gpu
+                .queue()
+                .write_buffer_with(to, at as u64, size)
+                .ok_or_else(|| out_of_memory(""))?;
+            for (start, row) in (0..).step_by(row_bytes).zip(rows.by_ref().take(count)) {
+                let end = start + size_of_val(row);
+                view.slice(start..end).copy_from_slice(bytemuck::cast_slice(row));
+                view.slice(end..start + row_bytes).fill(0);
             }
+            drop(view);
             let mut encoder = gpu.encoder();
             if let Some(prepare) = &prepare {
-                gpu.queue().write_buffer(&raw, 0, bytemuck::cast_slice(&taps));
                 let job = Job { size: stage.size as u32, first: first as u32, ..Job::default() };
                 prepare.run(&mut encoder.begin_compute_pass(&Default::default()), count, job);
-            } else {
-                let offset = first as u64 * row_bytes;
-                gpu.queue().write_buffer(buffer, offset, bytemuck::cast_slice(&taps));
             }
             if let Some(index) = previous.replace(gpu.queue().submit([encoder.finish()])) {
                 gpu.wait(Some(index))?;
