@@ -56,10 +56,10 @@ measure() {
     for name in gpu lookahead backend; do
         step 60 "Tests: $name" "$kit/test-$name" --test-threads 1
     done
-    local streams=(hall matrix) batch=64x64x96000 seconds=20
+    local streams=(hall matrix) offline=(64x64x96000 hall) seconds=20
     if ! grep -q '"software_adapter": *false' "$out/adapter.txt"; then
         printf '\nNo hardware GPU: the work below is small, and its figures say nothing of one.\n'
-        streams=(4x4x24000) batch=4x4x24000 seconds=2
+        streams=(4x4x24000) offline=(4x4x24000) seconds=2
     fi
     rm "$out/adapter.txt"
     step 90 "Streams at k = 8: waited for, live, and the multiply-accumulate's bandwidth" \
@@ -70,7 +70,7 @@ measure() {
     else
         printf '\nFAILED: %s has no torch or numpy, so the peer is left out\n' "$python"
     fi
-    step 120 "Offline, against all CPU cores" "$pinna" compare "$batch" --threads "$(nproc)"
+    step 120 "Offline, against all CPU cores" "$pinna" compare "${offline[@]}" --threads "$(nproc)"
     step 120 "The crossover" "$pinna" compare reverb decode7 --seconds 0.2 --report "$out/compare.html"
 }
 
