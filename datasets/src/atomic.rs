@@ -102,6 +102,10 @@ impl AtomicFile {
     /// Puts the file in its place, replacing any that is there.
     pub fn commit(self) -> Result<(), FileError> {
         let Self { path, file, pending } = self;
+        // Network file systems report a full disk only on closing, and `drop` would not tell.
+        #[cfg(unix)]
+        nix::unistd::close(file).map_err(|error| unwritable(&path, error.into()))?;
+        #[cfg(not(unix))]
         drop(file);
         let Some((temporary, target)) = pending else { return Ok(()) };
         temporary.persist(target).map_err(|failure| unwritable(&path, failure.error))

@@ -76,14 +76,24 @@ fn contents(path: &Path, wanted: fn(&str) -> bool) -> Result<Contents, String> {
     Ok(Contents { attributes, variables })
 }
 
-/// The attributes that are text, which need not be UTF-8.
+/// The attributes that are text: UTF-8, or else Latin-1, as MATLAB has written it.
 fn texts(
     names: Vec<String>,
     attribute: impl Fn(&str) -> Result<H5Attribute, Hdf5Error>,
 ) -> BTreeMap<String, String> {
     let text = |name: String| {
-        let lines = attribute(&name).and_then(|found| found.read_strings_lossy()).ok()?;
-        Some((name, lines.join("\n").trim().to_owned()))
+        let found = attribute(&name).ok()?;
+        let mut text = found.read_strings_lossy().ok()?.join("\n");
+        let fixed = matches!(found.datatype(), Ok(DatatypeMessage::FixedString { .. }));
+        if fixed && let Err(raw) = String::from_utf8(found.read_raw().ok()?) {
+            text = raw
+                .as_bytes()
+                .iter()
+                .take_while(|&&byte| byte != 0)
+                .map(|&byte| char::from(byte))
+                .collect();
+        }
+        Some((name, text.trim().to_owned()))
     };
     names.into_iter().filter_map(text).collect()
 }
@@ -154,6 +164,17 @@ fn fixed_string(text: &str) -> (DatatypeMessage, Vec<u8>) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn attributes_may_be_latin_1() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("old.sofa");
+        let file = H5File::create(&path).unwrap();
+        let kind = DatatypeMessage::fixed_string(6);
+        file.set_attr_typed("Organization", kind, b"K\xf6ln\0\0".to_vec()).unwrap();
+        file.close().unwrap();
+        assert_eq!(read(&path, |_| true).unwrap().attributes["Organization"], "Köln");
+    }
 
     #[test]
     fn a_parser_that_panics_or_hangs_gives_an_error() {
