@@ -58,6 +58,9 @@ pub enum CompareError {
     /// The caller asked it to stop.
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
+    /// A path's output had samples that are not finite.
+    #[error("a path's output for `{0}` is not finite; try each --backend to find the faulty one")]
+    NotFinite(String),
     /// The time for each path is out of range.
     #[error("the seconds for each path must be from 0.01 to 600, not {0}")]
     Seconds(f64),

@@ -80,7 +80,7 @@ impl Trial<'_> {
             figures.build_s = figures.build_s.min(built.build_s);
             Ok(watch.read())
         })?;
-        Ok(self.checked(&tape, frames, figures))
+        self.checked(&tape, frames, figures)
     }
 
     /// Checks the convolver in blocks, and then times its steady state.
@@ -137,13 +137,14 @@ impl Trial<'_> {
             Ok(watch.read())
         })?;
 
-        // Reading the clock would slow the passes, so single blocks are timed apart.
-        for _ in 0..affordable.min(MAX_BLOCKS).max(gathered) {
+        // Reading the clock would slow the passes, so single blocks are timed apart. There must be
+        // enough of them to use up a lookahead's lead, or none would ever wait.
+        for _ in 0..affordable.min(MAX_BLOCKS).max(4 * gathered) {
             let start = Instant::now();
             call()?;
             figures.block_loads.push(start.elapsed().as_secs_f64() / seconds(block));
         }
-        Ok(self.checked(&tape, frames.min(played - latency), figures))
+        self.checked(&tape, frames.min(played - latency), figures)
     }
 
     /// Calls the convolver once in each block's period, as a device would, for the whole signal.
@@ -180,7 +181,7 @@ impl Trial<'_> {
         figures.head_load = Some(head.as_secs_f64() / seconds(played));
         figures.misses = self.backend.uses_gpu().then(|| monitor.misses());
         figures.overruns = Some(overruns);
-        Ok(self.checked(&tape, frames.min(played - latency), figures))
+        self.checked(&tape, frames.min(played - latency), figures)
     }
 
     fn build(&self, frames: Option<usize>) -> Result<(Box<dyn Convolver>, Figures), CompareError> {
@@ -214,14 +215,24 @@ impl Trial<'_> {
         Ok(())
     }
 
-    fn checked(&self, tape: &Tape<'_>, frames: usize, figures: Figures) -> Figures {
-        Figures {
-            error_db: self.signals.error_db(&tape.output, figures.latency_frames, frames),
+    fn checked(
+        &self,
+        tape: &Tape<'_>,
+        frames: usize,
+        figures: Figures,
+    ) -> Result<Figures, CompareError> {
+        let error_db = self.signals.error_db(&tape.output, figures.latency_frames, frames);
+        // JSON would show this as it shows no error at all.
+        if error_db.is_nan() || error_db == f64::INFINITY {
+            return Err(CompareError::NotFinite(self.signals.workload.name.clone()));
+        }
+        Ok(Figures {
+            error_db,
             checked_frames: frames,
             checked_outputs: self.signals.checked.len(),
             block_load_p999: percentile(&figures.block_loads, 0.999),
             ..figures
-        }
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use super::{MAX_BLOCK, Method, Options, direct};
 use crate::convolve::Shape;
 
 /// The share of a block's period that a tail may take, unless its load is even already.
-const TAIL_LOAD: f64 = 0.06;
+const TAIL_LOAD: f64 = 0.04;
 /// The share of a block's period that a tail's transform may take: it cannot be divided.
 const TASK_LOAD: f64 = 0.1;
 /// No device calls with fewer frames than this, so the periods of shorter blocks are no deadline.
