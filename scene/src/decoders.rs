@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use pinna_datasets::write_atomically;
 use pinna_dsp::{Buffer, Executor, simd};
 use pinna_spatial::Head;
-use pinna_spatial::decoder::{self, Decoder, DesignError, Method, Request, default_taps};
+use pinna_spatial::decoder::{self, Decoder, DesignError, Method, Request};
 use pinna_spatial::harmonics::channels;
 
 /// Where optimized decoders are kept. A file that is missing, damaged or cannot be written only
@@ -63,9 +63,8 @@ impl Cache {
 /// A hash of everything that the filters depend on.
 fn key(head: &Head, request: &Request) -> u64 {
     let mut hasher = DefaultHasher::new();
-    let taps = Some(request.taps.unwrap_or(default_taps(request.sample_rate)));
     (env!("CARGO_PKG_VERSION"), decoder::REVISION, simd::name(simd::level())).hash(&mut hasher);
-    (Request { taps, ..*request }, head.sample_rate()).hash(&mut hasher);
+    (request, head.sample_rate()).hash(&mut hasher);
     for each in head.measurements() {
         let numbers = [&each.direction.to_array()[..], &each.delay, &[each.distance]].concat();
         numbers.iter().for_each(|number| hasher.write_u64(number.to_bits()));
@@ -103,6 +102,7 @@ fn unpack(bytes: &[u8], key: u64, request: &Request) -> Option<Decoder> {
 mod tests {
     use pinna_datasets::builtin_head;
     use pinna_dsp::executor::Inline;
+    use pinna_spatial::score::score;
 
     use super::*;
 
@@ -134,12 +134,32 @@ mod tests {
     }
 
     #[test]
+    fn optimized_beats_magls_on_directions_that_neither_has_seen() {
+        let all = builtin_head();
+        let [fitted, unseen] = [0, 1].map(|first| {
+            let half = all.measurements()[first..].iter().step_by(2).cloned().collect();
+            Head::new(all.sample_rate(), half).unwrap()
+        });
+        let decoders = [Method::Magls, Method::Optimized].map(|method| {
+            let request = Request { method, order: 3, sample_rate: 48_000, taps: None };
+            Cache::OFF.design(&fitted, &request, &Inline).unwrap()
+        });
+        let [magls, optimized] = &score(&unseen, &decoders.each_ref(), &Inline)[..] else {
+            panic!()
+        };
+        assert!(magls.mag_db < 1.15 && magls.ild_db < 2.1 && magls.itd_us < 10.0);
+        assert!(optimized.mag_db < 0.82 * magls.mag_db && optimized.ild_db < 0.67 * magls.ild_db);
+        assert!(optimized.itd_us < 10.0 && optimized.smear_ms < optimized.smear_ref_ms);
+        assert!(optimized.gap_gain_db.unwrap() < 3.0);
+    }
+
+    #[test]
     fn the_key_follows_the_content_and_the_request() {
         let head = builtin_head();
         let mut measurements = head.measurements().to_vec();
         measurements[700].taps[1][511] += 1e-6;
         let other = Head::new(head.sample_rate(), measurements).unwrap();
-        assert_eq!(key(&head, &REQUEST), key(&head, &Request { taps: Some(64), ..REQUEST }));
+        assert_eq!(key(&head, &REQUEST), key(&builtin_head(), &REQUEST));
         assert_ne!(key(&head, &REQUEST), key(&other, &REQUEST));
         assert_ne!(key(&head, &REQUEST), key(&head, &Request { order: 2, ..REQUEST }));
     }

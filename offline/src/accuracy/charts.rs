@@ -15,6 +15,10 @@ use crate::report::{Axis, Figure, Page, Series};
 const HEAD_COLOUR: usize = 6;
 /// The side of a map's cell, in degrees.
 const CELL: f64 = 15.0;
+/// Every map has one scale, in dB, on the warm half of the palette. The cold end marks the gaps.
+const LEAST: f64 = 0.25;
+const MOST: f64 = 8.0;
+const GAP: f64 = LEAST * LEAST / MOST;
 
 fn series(method: Method, points: impl IntoIterator<Item = (f64, f64)>) -> Series {
     let colour = Method::ALL.iter().position(|&each| each == method).unwrap_or(0);
@@ -70,13 +74,13 @@ pub fn of_order(study: &Study, order: usize, page: &mut Page) {
 
     for (method, score) in scores {
         let caption =
-            format!("{method}: level error over the sphere. Empty cells were not measured.");
+            format!("{method}: level error over the sphere. Blue cells were not measured.");
         page.figure(map(&study.head, score), caption);
     }
 }
 
 /// The level error by direction. A cell shows the mean over nine points of their nearest
-/// measurements, and is empty if its centre lies in a gap.
+/// measurements, and is blue if its centre lies in a gap.
 fn map(head: &Head, score: &Score) -> Figure {
     let measured = head.measurements().iter().zip(&score.by_direction);
     let (directions, errors): (Vec<_>, Vec<_>) =
@@ -93,10 +97,10 @@ fn map(head: &Head, score: &Score) -> Figure {
             tree.find(unit(place[0].to_radians(), place[1].to_radians()))
         };
         let mean = (0..9).map(|point| errors[find(point).0]).sum::<f64>() / 9.0;
-        if find(4).1 > 1.5 * step { f64::NAN } else { mean }
+        if find(4).1 > 1.5 * step { GAP } else { mean.max(LEAST) }
     };
     let elevation = Axis::linear("elevation (degrees)").ticks([-90.0, -45.0, 0.0, 45.0, 90.0]);
-    // One scale for every map, so that they can be compared.
-    let heat = Axis::log("level error (dB)").range(0.2..10.0);
+    let heat =
+        Axis::log("level error (dB)").range(GAP..MOST).ticks([0.25, 0.5, 1.0, 2.0, 4.0, 8.0]);
     Figure::heat_map((azimuth(), &columns), (elevation, &rows), heat, cell)
 }

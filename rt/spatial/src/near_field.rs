@@ -74,7 +74,8 @@ impl NearField {
 }
 
 /// The pressure on a rigid sphere at one frequency, over that at its centre were it away.
-pub(crate) struct RigidSphere {
+#[derive(Clone, Debug)]
+pub struct RigidSphere {
     /// The coefficient of each Legendre polynomial.
     terms: Vec<Complex64>,
 }

@@ -15,6 +15,9 @@ use crate::tiles::{Basis, LANES, Lanes, gram, load, n3d, tiled, weighted};
 const ITERATIONS: usize = 3;
 /// The weight of a gap's area against a measured one, at first.
 pub const GAP_WEIGHT: f64 = 0.01;
+/// Ever firmer holds on the gaps: their weight, and the gain of the responses that fill them.
+const HOLDS: [(f64, f64); 6] =
+    [(GAP_WEIGHT, 1.0), (0.05, 1.0), (0.25, 1.0), (0.25, 0.75), (0.5, 0.5), (2.0, 0.25)];
 
 /// Where MagLS gives up the phase. The ear takes time differences from it up to 1.5 kHz, and holding
 /// it longer only costs level. The first order cannot follow it past 600 Hz.
@@ -24,27 +27,24 @@ pub fn cutoff_hz(order: usize) -> f64 {
 
 /// Fits the complex responses up to `cutoff_hz`, and their magnitudes above.
 ///
-/// The gaps are filled with their nearest responses at a small weight, which is raised until no
-/// gap is too loud.
-pub fn fit(problem: &Problem, cutoff_hz: f64) -> Filters {
-    let watch = Watch::new(problem);
+/// The gaps are filled with their nearest responses, and held by the first of [`HOLDS`] that keeps
+/// them quiet.
+pub fn fit(problem: &Problem, watch: &Watch, cutoff_hz: f64) -> Filters {
     let harmonics = n3d(problem.order, &problem.directions);
-    let basis = Basis::new(&harmonics);
-    let mut gap_weight = GAP_WEIGHT;
-    loop {
-        let weights = problem.weights(gap_weight);
-        let ridge = DMatrix::identity(harmonics.nrows(), harmonics.nrows()) * 1e-3 * gap_weight;
-        let normal = gram(problem.order, &problem.directions, &weights) + ridge;
+    let (basis, complex) = (Basis::new(&harmonics), problem.grid.up_to(cutoff_hz.min(1e6)));
+    let mut rows = Vec::new();
+    for (weight, gain) in HOLDS {
+        let ridge = DMatrix::identity(harmonics.nrows(), harmonics.nrows()) * 1e-5;
+        let normal = gram(problem.order, &problem.directions, &problem.weights(weight)) + ridge;
         let inverse = normal.cholesky().expect("the ridge makes it positive definite").inverse();
-        let solver = Basis::new(&(inverse * weighted(harmonics.clone(), &weights)));
-        let complex = problem.grid.up_to(cutoff_hz.min(1e6));
-        let rows = dispatch!(simd::level(), simd => sweep(simd, problem, &basis, &solver, complex));
-        let filters = problem.windowed(&rows);
-        if gap_weight >= 1.0 || watch.is_quiet(&filters) {
-            return filters;
+        let targets = weighted(harmonics.clone(), &problem.weights(weight * gain));
+        let solver = Basis::new(&(inverse * targets));
+        rows = dispatch!(simd::level(), simd => sweep(simd, problem, &basis, &solver, complex));
+        if watch.is_quiet(&rows) {
+            break;
         }
-        gap_weight *= 5.0;
     }
+    problem.windowed(&rows)
 }
 
 /// Solves bin after bin. Past the `complex` bins, the target takes the phase that the last

@@ -13,6 +13,7 @@ use std::str::FromStr;
 use pinna_dsp::units::SAMPLE_RATES;
 use pinna_dsp::{Buffer, Executor};
 
+use self::gaps::Watch;
 use self::problem::Problem;
 use crate::erb::DUPLEX_HZ;
 use crate::harmonics::MAX_ORDER;
@@ -78,7 +79,8 @@ pub struct Request {
     pub order: usize,
     /// The filters' rate in Hz, which need not be the head's.
     pub sample_rate: u32,
-    /// The filters' length, within [`taps_allowed`]; by default [`default_taps`].
+    /// The filters' length, within [`taps_allowed`]; by default [`default_taps`], doubled for as
+    /// long as that is too short for the head's bass.
     pub taps: Option<usize>,
 }
 
@@ -120,6 +122,17 @@ pub enum DesignError {
         /// The lengths that would do.
         allowed: RangeInclusive<usize>,
     },
+    /// The filters are too short to follow the head.
+    #[error(
+        "filters of {taps} taps would make an unmeasured direction {excess_db:.1} dB louder than \
+         any measured one; choose more taps"
+    )]
+    TooLoud {
+        /// Their length.
+        taps: usize,
+        /// The excess in the worst band.
+        excess_db: f64,
+    },
     /// The head's directions are too few, or too close together.
     #[error(
         "the head cannot carry order {asked}: it has {directions} directions, at elevations from \
@@ -159,7 +172,8 @@ pub fn taps_allowed(sample_rate: u32) -> RangeInclusive<usize> {
     default_taps(sample_rate) / 6..=4096
 }
 
-/// Designs a decoder with the head's own gain. The result does not depend on the executor.
+/// Designs a decoder with the head's own gain, in which no unmeasured direction is 3 dB louder in
+/// any auditory band than the loudest measured one. The result does not depend on the executor.
 pub fn design(
     head: &Head,
     request: &Request,
@@ -172,7 +186,8 @@ pub fn design(
     if !SAMPLE_RATES.contains(&sample_rate) {
         return Err(DesignError::SampleRate(sample_rate));
     }
-    let (taps, allowed) = (taps.unwrap_or(default_taps(sample_rate)), taps_allowed(sample_rate));
+    let (mut taps, allowed) =
+        (taps.unwrap_or(default_taps(sample_rate)), taps_allowed(sample_rate));
     if !allowed.contains(&taps) {
         return Err(DesignError::Taps { asked: taps, allowed });
     }
@@ -188,12 +203,25 @@ pub fn design(
         let Coverage { order: carried, directions, elevation_deg, .. } = coverage;
         return Err(DesignError::TooSparse { asked: order, carried, directions, elevation_deg });
     }
-    let problem = Problem::new(head, &coverage, order, sample_rate, taps, executor);
-    let filters = match method {
-        Method::LeastSquares => magls::fit(&problem, f64::INFINITY),
-        Method::VirtualSpeakers => speakers::decode(&problem),
-        Method::Magls | Method::Analytic => magls::fit(&problem, magls::cutoff_hz(order)),
-        Method::Optimized => optimized::refine(&problem, magls::fit(&problem, DUPLEX_HZ), executor),
-    };
-    Ok(problem.decoder(&filters))
+    loop {
+        let problem = Problem::new(head, &coverage, order, sample_rate, taps, executor);
+        let watch = Watch::new(&problem);
+        let fit = |cutoff_hz| magls::fit(&problem, &watch, cutoff_hz);
+        let filters = match method {
+            Method::LeastSquares => fit(f64::INFINITY),
+            Method::VirtualSpeakers => speakers::decode(&problem, &watch),
+            Method::Magls | Method::Analytic => fit(magls::cutoff_hz(order)),
+            Method::Optimized => optimized::refine(&problem, &watch, fit(DUPLEX_HZ), executor),
+        };
+        // Every method holds the gaps down itself. What can undo that is the cut to length, which
+        // fills in the bass of a head that has little.
+        let excess_db = watch.excess_db(&problem.coefficients(&filters));
+        if excess_db <= gaps::LIMIT_DB {
+            return Ok(problem.decoder(&filters));
+        }
+        if request.taps.is_some() || !allowed.contains(&(2 * taps)) {
+            return Err(DesignError::TooLoud { taps, excess_db });
+        }
+        taps *= 2;
+    }
 }

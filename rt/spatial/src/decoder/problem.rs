@@ -8,7 +8,7 @@ use pinna_dsp::{Buffer, Executor};
 use realfft::num_complex::Complex32;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
-use super::Decoder;
+use super::{Decoder, default_taps};
 use crate::erb::{self, Band};
 use crate::harmonics::channels;
 use crate::head::{peak, spread};
@@ -23,6 +23,8 @@ const MOST_DIRECTIONS: usize = 3_000;
 const FILL_PROBES: usize = 500;
 /// The lead-in: room for the nearer ear, 0.4 ms early, and for what rings before it.
 const LEAD_S: f64 = 1.25e-3;
+/// Added to every power, for heads with silent bands or ears; the head's mean power is 1.
+pub const SILENCE: f32 = 1e-9;
 
 /// Filters for N3D input and a head of unit level: `taps` values for each ear and channel.
 pub type Filters = Vec<f32>;
@@ -36,7 +38,9 @@ pub struct Problem {
     pub sample_rate: u32,
     pub taps: usize,
     pub lead: usize,
-    /// Half the spacing that the taps need, up to the lower of the two Nyquist frequencies.
+    /// Half the size of the transforms: the taps, but enough to resolve the lowest band.
+    pub half: usize,
+    /// The transforms' bins, up to the lower of the two Nyquist frequencies.
     pub grid: Grid,
     pub bands: Vec<Band>,
     /// The measured directions, then those that fill the gaps.
@@ -79,14 +83,15 @@ impl Problem {
         }
 
         let (rate, head_rate) = (f64::from(sample_rate), f64::from(head.sample_rate()));
-        let size = 2 * taps;
-        let whole = Grid { step_hz: rate / size as f64, bins: taps + 1 };
+        let half = taps.max(default_taps(sample_rate) * 2 / 3);
+        let size = 2 * half;
+        let whole = Grid { step_hz: rate / size as f64, bins: half + 1 };
         let grid = Grid { bins: whole.up_to(head_rate / 2.0), ..whole };
         let lead = ((LEAD_S * rate).round() as usize).max(12).min(3 * taps / 8);
 
         let Timing { origin, peaks, level, smear } = Timing::of(&chosen[..measured], &areas);
         // What lies further from the peaks than the transform is long would wrap into the filters.
-        let reach = (taps as f64 * head_rate / rate) as usize;
+        let reach = (half as f64 * head_rate / rate) as usize;
         let frames = peaks[0].saturating_sub(reach / 2)
             ..(peaks[1] + reach * 3 / 2).min(chosen[0].taps[0].len());
         // A spectrum that ends abruptly below the design's Nyquist frequency would ring.
@@ -102,6 +107,7 @@ impl Problem {
             sample_rate,
             taps,
             lead,
+            half,
             grid,
             bands: erb::bands(grid, sample_rate.min(head.sample_rate()), 1e-3),
             directions,
@@ -161,7 +167,7 @@ impl Problem {
                 let [re, im] = self.places(filter, bin);
                 *value = scale * Complex32::new(rows[re], rows[im]);
             }
-            (bins[0].im, bins[self.taps].im) = (0.0, 0.0);
+            (bins[0].im, bins[self.half].im) = (0.0, 0.0);
             self.inverse.process(&mut bins, &mut time).expect("the plan made the buffers");
             time.rotate_right(self.lead);
             filters.extend_from_slice(&time[..self.taps]);

@@ -5,15 +5,16 @@ use fearless_simd_macros::simd;
 use nalgebra::DMatrix;
 use pinna_dsp::simd;
 
+use super::gaps::Watch;
 use super::problem::{Filters, Problem};
-use crate::harmonics::channels;
+use crate::harmonics::{channels, order_of};
 use crate::spectra::PARTS;
 use crate::sphere::{Nearest, quadrature};
 use crate::tiles::{Basis, n3d};
 
 /// Samples the field at the order's quadrature points, and plays each through the response that is
-/// nearest to it.
-pub fn decode(problem: &Problem) -> Filters {
+/// nearest to it. Should a gap come out too loud, the higher orders are tapered.
+pub fn decode(problem: &Problem, watch: &Watch) -> Filters {
     let tree = Nearest::new(problem.directions[..problem.measured].iter().copied());
     let mut gains = DMatrix::zeros(channels(problem.order), problem.directions.len());
     for (direction, weight) in quadrature(problem.order) {
@@ -21,7 +22,19 @@ pub fn decode(problem: &Problem) -> Filters {
         column += n3d(problem.order, &[direction]) * weight;
     }
     let gains = Basis::new(&gains);
-    problem.windowed(&dispatch!(simd::level(), simd => mix(simd, problem, &gains)))
+    let filters = problem.windowed(&dispatch!(simd::level(), simd => mix(simd, problem, &gains)));
+
+    // Under Malham's in-phase weights no loudspeaker's gain is negative, so every direction is a
+    // mean of measured responses, and cannot be louder than they are.
+    let order = problem.order;
+    let weight =
+        |n: usize| -> f32 { (0..n).map(|k| (order - k) as f32 / (order + k + 2) as f32).product() };
+    let tapered = filters.chunks_exact(problem.taps).enumerate().flat_map(|(filter, taps)| {
+        let weight = weight(order_of(filter % channels(order)));
+        taps.iter().map(move |tap| tap * weight)
+    });
+    let tapered: Filters = tapered.collect();
+    watch.calm(filters, &tapered)
 }
 
 #[simd]

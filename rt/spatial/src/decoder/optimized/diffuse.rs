@@ -3,8 +3,7 @@
 
 use nalgebra::{DMatrix, DMatrixView, DMatrixViewMut};
 
-use super::directional::SILENCE;
-use crate::decoder::problem::Problem;
+use crate::decoder::problem::{Problem, SILENCE};
 use crate::erb::{BANDS, Band};
 use crate::harmonics::channels;
 use crate::spectra::PARTS;

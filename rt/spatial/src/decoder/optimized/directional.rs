@@ -7,15 +7,13 @@ use pinna_dsp::executor::for_each;
 use pinna_dsp::{Executor, simd};
 
 use crate::decoder::magls::GAP_WEIGHT;
-use crate::decoder::problem::Problem;
+use crate::decoder::problem::{Problem, SILENCE};
 use crate::erb::{self, BANDS, DUPLEX_HZ};
 use crate::spectra::PARTS;
 use crate::tiles::{Basis, DB, LANES, Lanes, decibels, load, n3d, tiled};
 
 /// The tiles are summed in this many fixed groups, whatever the number of threads.
 const GROUPS: usize = 8;
-/// Added to every power, for heads with silent bands or ears; the head's mean power is 1.
-pub const SILENCE: f32 = 1e-9;
 
 // The weights of the errors, against that of the band level in dB.
 /// The level of each bin, in dB. Without it, band levels are met by deep combs.

@@ -12,11 +12,11 @@ use nalgebra::{DMatrix, DMatrixViewMut};
 use pinna_dsp::Executor;
 
 use self::diffuse::Diffuse;
-use self::directional::{Directional, SILENCE};
+use self::directional::Directional;
 use self::lbfgs::Vector;
 use self::smear::Smear;
 use super::gaps::Watch;
-use super::problem::{Filters, Problem};
+use super::problem::{Filters, Problem, SILENCE};
 use crate::erb::BANDS;
 use crate::harmonics::channels;
 use crate::spectra::PARTS;
@@ -29,12 +29,18 @@ const REPAIRS: usize = 3;
 const REPAIR_STEPS: usize = 60;
 /// How much longer than the head's own the responses may be.
 const SMEAR_ALLOWED: f64 = 1.15;
+/// Responses this short, in seconds, are short enough for any head: the pinna's echoes last as long.
+const SHORT_S: f64 = 0.3e-3;
 /// A gap is pushed down from half a decibel over the loudest measured direction.
 const GAP_LIMIT: f32 = 1.12;
 
 /// Improves filters that keep the gaps quiet, and keeps them quiet.
-pub fn refine(problem: &Problem, start: Filters, executor: &dyn Executor) -> Filters {
-    let watch = Watch::new(problem);
+pub fn refine(
+    problem: &Problem,
+    watch: &Watch,
+    start: Filters,
+    executor: &dyn Executor,
+) -> Filters {
     let mut loss = Loss::new(problem, watch.loudest);
     let whitening = Whitening::new(problem, &loss.directional);
     let descend = |loss: &Loss, from: Vector, steps: usize| {
@@ -45,7 +51,9 @@ pub fn refine(problem: &Problem, start: Filters, executor: &dyn Executor) -> Fil
     let mut found = descend(&loss, start.clone(), STEPS);
 
     // At a low sample rate even the start is longer than the head, for want of treble.
-    let longest = (SMEAR_ALLOWED * problem.smear_s).max(smear::seconds(problem, start.as_slice()));
+    let longest = (SMEAR_ALLOWED * problem.smear_s)
+        .max(SHORT_S)
+        .max(smear::seconds(problem, start.as_slice()));
     for _ in 0..REPAIRS {
         if smear::seconds(problem, found.as_slice()) <= longest {
             break;
@@ -53,10 +61,7 @@ pub fn refine(problem: &Problem, start: Filters, executor: &dyn Executor) -> Fil
         loss.smear.tighten();
         found = descend(&loss, found, REPAIR_STEPS);
     }
-    // Power is convex in the taps, so the way back to the start leads to quiet gaps.
-    let mut blends = (0..8).map(|eighths| found.lerp(&start, eighths as f32 / 8.0));
-    let quiet = blends.find(|blend| watch.is_quiet(blend.as_slice()));
-    quiet.unwrap_or(start).data.into()
+    watch.calm(found.data.into(), start.as_slice())
 }
 
 /// Everything that is minimised.
@@ -78,9 +83,9 @@ impl<'a> Loss<'a> {
         let rows = self.problem.coefficients(taps.as_slice());
         let (mut loss, mut slopes) = self.directional.evaluate(&rows, executor);
         loss += self.diffuse.evaluate(&rows, &mut slopes);
-        // The transpose of `coefficients` is `cut` times the taps, with the two real bins doubled.
+        // The transpose of `coefficients` is `cut` times half the size, with the two real bins doubled.
         for (bin, slopes) in slopes.chunks_exact_mut(PARTS * self.problem.width()).enumerate() {
-            let factor = self.problem.taps * if bin % self.problem.taps == 0 { 2 } else { 1 };
+            let factor = self.problem.half * if bin % self.problem.half == 0 { 2 } else { 1 };
             slopes.iter_mut().for_each(|slope| *slope *= factor as f32);
         }
         let mut gradient = self.problem.cut(&slopes);
@@ -141,5 +146,39 @@ impl<'a> Whitening<'a> {
             rows.iter_mut().for_each(|value| *value *= gain);
         }
         problem.cut(&rows).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pinna_dsp::executor::Inline;
+    use pinna_dsp::random::Random;
+
+    use super::*;
+    use crate::decoder::magls;
+    use crate::{Coverage, Head, model};
+
+    #[test]
+    fn the_gradient_is_the_slope_of_the_loss() {
+        let whole = model::spherical_head(model::RADIUS, 16_000);
+        let upper = whole.measurements().iter().filter(|each| each.direction.z > -0.5);
+        let head = Head::new(16_000, upper.cloned().collect()).unwrap();
+        let problem = Problem::new(&head, &Coverage::of(&head), 2, 16_000, 64, &Inline);
+        let watch = Watch::new(&problem);
+        // Low limits bring the guard on the gaps into play.
+        let loss = Loss::new(&problem, watch.loudest.map(|power| power / 4.0));
+        let mut random = Random::new(3);
+        let mut noise = |count| Vector::from(random.noise(count));
+        let start = Vector::from(magls::fit(&problem, &watch, 1_500.0));
+        let at = &start + noise(start.len()) * 0.003;
+        let gradient = loss.evaluate(&at, &Inline).1;
+        for _ in 0..4 {
+            // Along random parts of the gradient, so that the slope stands clear of rounding.
+            let step = gradient.component_mul(&noise(at.len()).add_scalar(0.5)).normalize() * 2e-4;
+            let rise =
+                loss.evaluate(&(&at + &step), &Inline).0 - loss.evaluate(&(&at - &step), &Inline).0;
+            let ratio = rise / f64::from(2.0 * gradient.dot(&step));
+            assert!((ratio - 1.0).abs() < 2e-3, "{ratio}");
+        }
     }
 }

@@ -3,8 +3,7 @@
 
 use nalgebra::{DMatrix, DMatrixView};
 
-use super::directional::SILENCE;
-use crate::decoder::problem::{Problem, fade};
+use crate::decoder::problem::{Problem, SILENCE, fade};
 use crate::erb::DUPLEX_HZ;
 use crate::harmonics::channels;
 use crate::head::spread;
@@ -37,7 +36,7 @@ impl<'a> Smear<'a> {
             let weight = |(direction, area): (usize, &f64)| {
                 let rows = problem.spectra[direction / LANES][ear..].iter().step_by(2);
                 let energy: f32 = rows.map(|lanes| lanes[direction % LANES].powi(2)).sum();
-                area / share / f64::from(energy / taps as f32 + SILENCE)
+                area / share / f64::from(energy / problem.half as f32 + SILENCE)
             };
             let weights: Vec<f64> = areas.iter().enumerate().map(weight).collect();
             gram(problem.order, &problem.directions, &weights).cast()
