@@ -44,6 +44,9 @@ pub struct Figures {
     pub wall_s_per_audio_s: f64,
     /// The 99.9th percentile of a block's time over its period; none for batch work.
     pub block_load_p999: Option<f64>,
+    /// The same by the calling thread's CPU time, which leaves out what other programs took from
+    /// it; none for live rows too.
+    pub block_cpu_load_p999: Option<f64>,
     /// The RMS error against float64 over the RMS output, in dB; `null` in JSON if it is exact.
     pub error_db: f64,
     /// Seconds to plan, and to transform and upload the filters.

@@ -139,11 +139,14 @@ impl Trial<'_> {
 
         // Reading the clock would slow the passes, so single blocks are timed apart. There must be
         // enough of them to use up a lookahead's lead, or none would ever wait.
+        let mut cpu_loads = Vec::new();
         for _ in 0..affordable.min(MAX_BLOCKS).max(4 * gathered) {
-            let start = Instant::now();
+            let (thread, start) = (ThreadTime::now(), Instant::now());
             call()?;
             figures.block_loads.push(start.elapsed().as_secs_f64() / seconds(block));
+            cpu_loads.push(thread.elapsed().as_secs_f64() / seconds(block));
         }
+        figures.block_cpu_load_p999 = percentile(&cpu_loads, 0.999);
         self.checked(&tape, frames.min(played - latency), figures)
     }
 
