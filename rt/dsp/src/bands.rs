@@ -189,8 +189,8 @@ mod tests {
                 });
                 let Equalizer { gain, shelves } = design.design(levels.map(db_to_gain));
                 let got = |hz| gain_to_db(gain) + response_db(&shelves, hz, rate);
-                for band in 0..design.bands {
-                    let (hz, want) = (CENTRES_HZ[band], levels.0[band]);
+                for (band, &hz) in CENTRES_HZ[..design.bands].iter().enumerate() {
+                    let want = levels.0[band];
                     assert!((got(hz) - want).abs() < 0.02, "{hz} Hz at {rate}: {levels:?}");
                     if band > 0 {
                         let below = levels.0[band - 1];

@@ -69,3 +69,24 @@ pub fn choose(asked: &str) -> Result<(), ChooseError> {
         Err(ChooseError::TooLate)
     }
 }
+
+/// Asks the CPU to bring memory into its cache, for readers of more streams than its own
+/// prefetcher follows.
+#[inline(always)]
+pub fn prefetch<T>(items: &[T]) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse2) = Level::baseline().as_sse2() {
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn lines(sse2: Sse2, start: *const i8, bytes: usize) {
+                use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+                for line in 0..bytes.div_ceil(64) {
+                    _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(64 * line));
+                }
+            }
+        );
+        lines(sse2, items.as_ptr().cast(), size_of_val(items));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = items;
+}

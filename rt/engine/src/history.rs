@@ -58,6 +58,12 @@ impl<T> History<T> {
         }
     }
 
+    /// Asks for the oldest items, which are those that a look at a voice reads.
+    pub fn prefetch(&self) {
+        let oldest = self.items.as_slices().0;
+        pinna_dsp::simd::prefetch(&oldest[..oldest.len().min(1)]);
+    }
+
     fn publish(&self) {
         self.released.store(self.granted.wrapping_sub(self.items.len()), Ordering::Relaxed);
     }

@@ -7,8 +7,17 @@ use crate::{Block, Buffer};
 
 /// The centre and one side of a filter that undoes the reader's droop: a least-squares fit to the
 /// inverse of its response, up to 0.27 of the tape's rate.
-const LIFT: [f64; 7] =
-    [2.276994521, -0.874732378, 0.317049947, -0.104309880, 0.028629376, -0.005779654, 0.000647079];
+const LIFT: [f64; 9] = [
+    3.935908364,
+    -2.17610587,
+    1.014773889,
+    -0.424515881,
+    0.156634969,
+    -0.048975251,
+    0.012182534,
+    -0.002153142,
+    0.00020473,
+];
 
 /// The low-pass's reach to either side, in periods of twice its cut-off, and Kaiser's beta. They
 /// give a stop band of 95 dB from 1.08 times the cut-off.

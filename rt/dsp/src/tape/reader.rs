@@ -12,8 +12,9 @@ pub trait Tape {
     /// The share of the signal's band that the tape holds, from 1/24 to 1.
     fn bandwidth(&self) -> f64;
 
-    /// Fills `window` with the samples from `first` on, and zeros where there are none.
-    fn fetch(&self, first: i64, window: &mut [f32]);
+    /// As many samples from `first` on as `scratch` holds, with zeros where there are none. They
+    /// are borrowed from the tape if they lie there in one piece, and else put in `scratch`.
+    fn fetch<'a>(&'a self, first: i64, scratch: &'a mut [f32]) -> &'a [f32];
 }
 
 /// Where the reading head is at the two ends of a cell, in frames of the signal, and its speed
@@ -26,11 +27,17 @@ pub struct Sweep {
     pub speed: [f64; 2],
 }
 
-/// The interpolator's weights, as quartics in the distance from the middle of four samples: those
-/// of the inner pair and of the outer pair. They minimise the worst ratio of image energy to gain
-/// up to 0.23 of the tape's rate, which leaves the gain for the oversampler to mend.
-const INNER: [f32; 5] = [0.457_974_23, 0.481_035_14, -0.252_826_06, -0.392_464_46, 0.033_119_737];
-const OUTER: [f32; 5] = [0.042_037_46, 0.174_463_57, 0.254_410_68, 0.122_997_83, -0.044_619_1];
+/// The interpolator's weights, as quintics in the distance from the middle of six samples: for each
+/// power, those of the inner, middle and outer pair. They minimise the worst error, at any distance,
+/// up to 0.23 of the tape's rate, which is then -104 dB. The gain is left for the oversampler to mend.
+const WEIGHTS: [[f32; 3]; 6] = [
+    [0.411_018_44, 0.087_296_32, 0.001_683_85],
+    [0.300_653_55, 0.215_683_67, 0.010_446_114],
+    [-0.198_504_3, 0.172_630_27, 0.025_915_39],
+    [-0.184_842_3, 0.008_605_94, 0.031_886_31],
+    [0.039_531_604, -0.058_955_363, 0.019_259_231],
+    [0.058_452_55, -0.028_035_529, 0.004_993_622],
+];
 
 /// Up to this speed, what aliases stays above 0.46 of the output's rate.
 const GUARD: f64 = 1.08;
@@ -46,7 +53,7 @@ const WINDOW: usize = 4096;
 
 /// The scratch space for reading tapes.
 pub struct Reader {
-    window: Box<[f32; WINDOW + 4]>,
+    window: Box<[f32; WINDOW]>,
     /// The taps at odd distances from the half-band filter's centre, nearest first.
     half_band: [f32; REACH],
     /// Points at a multiple of the output's rate, and the odd ones among them.
@@ -67,7 +74,7 @@ impl Default for Reader {
         });
         let most = points(MAX_HALVINGS);
         let (dense, odd) = (vec![0.0; most], vec![0.0; most / 2]);
-        Self { window: Box::new([0.0; WINDOW + 4]), half_band, dense, odd }
+        Self { window: Box::new([0.0; WINDOW]), half_band, dense, odd }
     }
 }
 
@@ -178,91 +185,139 @@ fn read_fast<S: Simd>(
 #[simd]
 fn interpolate<S: Simd>(
     simd: S,
-    window: &mut [f32; WINDOW + 4],
+    scratch: &mut [f32; WINDOW],
     tape: &impl Tape,
     mut curve: Cubic,
     mut output: &mut [f32],
 ) {
+    /// The samples that a window holds beyond the curve's span: the taps, and room for whole loads.
+    const SPARE: usize = 16;
     let width = S::f32s::LEN;
     while !output.is_empty() {
         let mut count = output.len().min(CELL);
         let (mut low, mut high) = curve.hull(count as f64);
-        while high - low > (WINDOW - 8) as f64 && count > RUN {
+        while high - low > (WINDOW - SPARE) as f64 && count > RUN {
             count /= 2;
             (low, high) = curve.hull(count as f64);
         }
         let [start, b, c, d] = curve.0;
-        // One sample for the first tap, and one against rounding.
-        let first = (start + low).floor() - 2.0;
-        let length = ((high - low) as usize).saturating_add(8).next_multiple_of(RUN).min(WINDOW);
-        tape.fetch(first as i64, &mut window[..length]);
+        // Two samples for the first taps, and one against rounding.
+        let first = (start + low).floor() - 3.0;
+        let length = ((high - low) as usize).saturating_add(SPARE).min(WINDOW);
+        let window = tape.fetch(first as i64, &mut scratch[..length.max(2 * RUN + 6)]);
 
-        // Whole samples are counted apart from the rest, which keeps the fractions exact in f32.
-        let whole = b.round_ties_even();
-        let [a, b, c, d, whole] = [start - first - 1.0, b - whole, c, d, whole].map(|x| x as f32);
-        let (a_whole, a) = (a.floor(), a - a.floor());
-        let (mut indices, mut offsets) = ([0; CELL], Row::ZERO);
-        let mut n = S::f32s::from_fn(simd, |lane| lane as f32);
-        for at in (0..count).step_by(width) {
-            let position = n.mul_add(d, c).mul_add(n, b).mul_add(n, a);
-            let floor = position.floor();
-            (position - floor - 0.5).store_slice(&mut offsets.0[at..at + width]);
-            let index: S::i32s = (n.mul_add(whole, a_whole) + floor).to_int();
-            (index & (WINDOW as i32 - 1)).store_slice(&mut indices[at..at + width]);
+        let (step, origin) = (b.round_ties_even(), start - first - 2.0);
+        let slip = [origin - origin.floor(), b - step, c, d].map(|term| term as f32);
+        let run = Run { window, origin: origin.floor() as i32, step: step as i32, slip };
+        let (points, rest) = output.split_at_mut(count);
+        let n = count as f64;
+        let drift = (b - 2.0).abs() + n * (2.0 * c.abs() + 3.0 * n * d.abs());
+        if drift * ((width - 1) as f64) < 0.98 {
+            run.slide(simd, points)
+        } else {
+            run.gather(simd, points)
+        }
+        (output, curve) = (rest, curve.shifted(n, 1.0));
+    }
+}
+
+/// Up to a cell of points. The first tap of point `n` is at `origin + n * step + slip(n)` in the
+/// window. Whole steps are counted apart from the cubic `slip`, which keeps it exact in `f32`.
+struct Run<'a> {
+    window: &'a [f32],
+    origin: i32,
+    step: i32,
+    slip: [f32; 4],
+}
+
+impl Run<'_> {
+    #[inline(always)]
+    fn slip<S: Simd>(&self, n: S::f32s) -> S::f32s {
+        let [a, b, c, d] = self.slip;
+        n.mul_add(d, c).mul_add(n * n, n.mul_add(b, a))
+    }
+
+    /// For a step of 2, and a slip that changes by under 1 across a vector: near a speed of 1. The
+    /// points then lie two samples apart, or one further on, and need no gathering.
+    #[inline(always)]
+    fn slide<S: Simd>(&self, simd: S, points: &mut [f32]) {
+        let (width, lanes) = (S::f32s::LEN, S::f32s::from_fn(simd, |lane| lane as f32));
+        let (mut floors, mut firsts) = ([0.0; CELL / 4], [0; CELL / 4]);
+        for at in (0..CELL / width).step_by(width) {
+            let start = (lanes + at as f32) * width as f32;
+            let floor = (self.slip::<S>(start + 0.5 * (width - 1) as f32) - 0.5).floor();
+            floor.store_slice(&mut floors[at..at + width]);
+            (start.mul_add(2.0, floor).to_int::<S::i32s>() + self.origin)
+                .store_slice(&mut firsts[at..at + width]);
+        }
+        let (mut n, last) = (lanes, self.window.len() - (2 * width + 6));
+        for (points, (&floor, &first)) in
+            points.chunks_exact_mut(width).zip(floors.iter().zip(&firsts))
+        {
+            let samples = &self.window[(first as usize).min(last)..][..2 * width + 6];
+            let mut strided = [lanes; 8];
+            for first in [0, 2, 4, 6] {
+                let (low, high) = samples[first..first + 2 * width].split_at(width);
+                (strided[first], strided[first + 1]) =
+                    S::f32s::from_slice(simd, low).deinterleave(S::f32s::from_slice(simd, high));
+            }
+            let offset = self.slip::<S>(n) - (floor + 0.5);
+            let (is_late, mut taps) = (offset.simd_ge(0.5), [lanes; 6]);
+            for (index, tap) in taps.iter_mut().enumerate() {
+                *tap = is_late.select(strided[index + 1], strided[index]);
+            }
+            weigh::<S>(taps, is_late.select(offset - 1.0, offset)).store_slice(points);
             n += width as f32;
         }
-        let (run, rest) = output.split_at_mut(count);
-        let inputs = indices.chunks_exact(width).zip(offsets.0.chunks_exact(width));
-        for (points, (indices, offsets)) in run.chunks_exact_mut(width).zip(inputs) {
-            let [y0, y1, y2, y3] = gather(simd, window, indices);
-            let z = S::f32s::from_slice(simd, offsets);
-            let pairs = [(y2 + y1, y3 + y0), (y2 - y1, y3 - y0)];
-            let mut sum = pairs[0].0.mul_add(INNER[4], pairs[0].1 * OUTER[4]);
-            for power in (0..4).rev() {
-                let (inner, outer) = pairs[power % 2];
-                sum = sum.mul_add(z, inner.mul_add(INNER[power], outer * OUTER[power]));
-            }
-            sum.store_slice(points);
+    }
+
+    /// For points anywhere: eight samples are loaded for each, and transposed.
+    #[inline(always)]
+    fn gather<S: Simd>(&self, simd: S, points: &mut [f32]) {
+        let (width, lanes) = (S::f32s::LEN, S::f32s::from_fn(simd, |lane| lane as f32));
+        let (mut firsts, mut offsets) = ([0; CELL], Row::ZERO);
+        for at in (0..points.len()).step_by(width) {
+            let n = lanes + at as f32;
+            let (slip, floor) = (self.slip::<S>(n), self.slip::<S>(n).floor());
+            (slip - floor - 0.5).store_slice(&mut offsets.0[at..at + width]);
+            (n.mul_add(self.step as f32, floor).to_int::<S::i32s>() + self.origin)
+                .store_slice(&mut firsts[at..at + width]);
         }
-        (output, curve) = (rest, curve.shifted(count as f64, 1.0));
-    }
-}
-
-/// The four samples from each index on, as a vector for each tap.
-#[inline(always)]
-fn gather<S: Simd>(simd: S, window: &[f32; WINDOW + 4], indices: &[i32]) -> [S::f32s; 4] {
-    let width = S::f32s::LEN;
-    let mut quads = [[0.0; 4]; RUN];
-    for (quad, &index) in quads.iter_mut().zip(indices) {
-        let index = index as usize % WINDOW;
-        quad.copy_from_slice(&window[index..index + 4]);
-    }
-    let mut vectors = [S::f32s::splat(simd, 0.0); 4];
-    for (vector, values) in vectors.iter_mut().zip(quads.as_flattened().chunks_exact(width)) {
-        *vector = S::f32s::from_slice(simd, values);
-    }
-    let (low, high) = (vectors[0].deinterleave(vectors[1]), vectors[2].deinterleave(vectors[3]));
-    let ((y0, y2), (y1, y3)) = (low.0.deinterleave(high.0), low.1.deinterleave(high.1));
-    [y0, y1, y2, y3]
-}
-
-/// Asks the CPU to bring samples into its cache. Hundreds of voices are more streams than its own
-/// prefetcher follows.
-#[inline(always)]
-pub fn prefetch<S: Simd>(simd: S, samples: &[f32]) {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(sse2) = simd.level().as_sse2() {
-        fearless_simd::kernel!(
-            #[inline(always)]
-            fn lines(sse2: Sse2, samples: &[f32]) {
-                use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-                for line in samples.chunks(16) {
-                    _mm_prefetch::<_MM_HINT_T1>(line.as_ptr().cast());
+        let (inputs, last) =
+            (firsts.chunks_exact(width).zip(offsets.0.chunks_exact(width)), self.window.len() - 8);
+        for (points, (firsts, offsets)) in points.chunks_exact_mut(width).zip(inputs) {
+            let (mut eights, mut vectors) = ([[0.0; 8]; RUN], [lanes; 8]);
+            for (eight, &first) in eights.iter_mut().zip(firsts) {
+                eight.copy_from_slice(&self.window[(first as usize).min(last)..][..8]);
+            }
+            for (vector, values) in
+                vectors.iter_mut().zip(eights.as_flattened().chunks_exact(width))
+            {
+                *vector = S::f32s::from_slice(simd, values);
+            }
+            for _ in 0..3 {
+                let old = vectors;
+                for pair in 0..4 {
+                    (vectors[pair], vectors[pair + 4]) =
+                        old[2 * pair].deinterleave(old[2 * pair + 1]);
                 }
             }
-        );
-        lines(sse2, samples);
+            let [y0, y1, y2, y3, y4, y5, ..] = vectors;
+            weigh::<S>([y0, y1, y2, y3, y4, y5], S::f32s::from_slice(simd, offsets))
+                .store_slice(points);
+        }
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (simd, samples);
+}
+
+#[inline(always)]
+fn weigh<S: Simd>([y0, y1, y2, y3, y4, y5]: [S::f32s; 6], offset: S::f32s) -> S::f32s {
+    let pairs = [[y3 + y2, y4 + y1, y5 + y0], [y3 - y2, y4 - y1, y5 - y0]];
+    let mut terms = [y0; 6];
+    for (power, (term, [inner, middle, outer])) in terms.iter_mut().zip(WEIGHTS).enumerate() {
+        let [near, mid, far] = pairs[power % 2];
+        *term = near.mul_add(inner, mid.mul_add(middle, far * outer));
+    }
+    let [a, b, c, d, e, f] = terms;
+    let square = offset * offset;
+    f.mul_add(offset, e).mul_add(square, d.mul_add(offset, c)).mul_add(square, b.mul_add(offset, a))
 }

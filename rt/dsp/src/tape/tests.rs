@@ -44,21 +44,24 @@ impl Tape for Tone {
         self.bandwidth
     }
 
-    fn fetch(&self, first: i64, window: &mut [f32]) {
+    fn fetch<'a>(&'a self, first: i64, scratch: &'a mut [f32]) -> &'a [f32] {
         let first = (first + 2 * self.lead as i64) as usize;
-        window.copy_from_slice(&self.samples[first..first + window.len()]);
+        &self.samples[first..first + scratch.len()]
     }
 }
 
 #[test]
-fn a_tone_is_read_within_74_db_at_any_speed() {
-    for speed in [0.07f64, 0.5, 0.97, 1.06, 1.1, 2.0, 3.3, 9.0, 200.0] {
+fn a_tone_is_read_exactly_at_any_speed() {
+    for speed in [0.07f64, 0.5, 0.97, 0.995, 1.0, 1.02, 1.06, 1.1, 2.0, 3.3, 9.0, 200.0] {
         for share in [0.002, 0.1, 0.3, 0.45] {
             let turns = share / speed.max(1.0);
             let tone = Tone::new(turns, 4_000 + 800 * speed as usize + 800, 1.0);
             for level in simd::available() {
                 let error = tone.error_db(level, speed, |position| (TAU * turns * position).sin());
-                assert!(error < -74.0, "speed {speed}, {share} of the rate: {error:.1} dB");
+                assert!(
+                    error < if speed < 1.08 { -90.0 } else { -76.0 },
+                    "speed {speed}, {share} of the rate: {error:.1} dB"
+                );
             }
         }
     }
@@ -68,7 +71,7 @@ fn a_tone_is_read_within_74_db_at_any_speed() {
 fn what_would_alias_is_removed() {
     for (turns, speed) in [(0.3125, 2.0), (0.45, 1.25), (0.45, 2.8), (0.2, 3.0), (0.4, 30.0)] {
         let level = Tone::new(turns, 30_000, 1.0).error_db(simd::level(), speed, |_| 0.0);
-        assert!(level < -74.0, "{turns} at speed {speed}: {level:.1} dB");
+        assert!(level < -76.0, "{turns} at speed {speed}: {level:.1} dB");
     }
 }
 
@@ -78,6 +81,6 @@ fn a_narrow_tape_keeps_only_what_a_lower_rate_carries() {
     let (kept, removed) =
         (Tone::new(0.44 / 24.0, 20_000, bandwidth), Tone::new(0.55 / 24.0, 20_000, bandwidth));
     let want = |position: f64| (TAU * 0.44 / 24.0 * position).sin();
-    assert!(kept.error_db(simd::level(), speed, want) < -74.0);
+    assert!(kept.error_db(simd::level(), speed, want) < -90.0);
     assert!(removed.error_db(simd::level(), speed, |_| 0.0) < -90.0);
 }

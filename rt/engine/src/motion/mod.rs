@@ -128,6 +128,10 @@ impl Motion {
         }
     }
 
+    pub fn prefetch(&self) {
+        self.position.prefetch();
+    }
+
     /// Forgets what lies before a frame.
     pub fn prune(&mut self, before: f64) {
         self.position.prune(before);

@@ -138,6 +138,10 @@ impl<const N: usize> Track<N> {
         });
     }
 
+    pub fn prefetch(&self) {
+        self.0.prefetch();
+    }
+
     /// Forgets what lies before a frame.
     pub fn prune(&mut self, before: f64) {
         self.0.prune(|leg| leg.start <= before);

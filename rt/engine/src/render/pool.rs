@@ -1,6 +1,7 @@
 //! The renderer's voices, and which of them are heard.
 
 use pinna_dsp::lanes::CELL;
+use pinna_dsp::simd::prefetch;
 
 use crate::link::{Link, Order, Return};
 use crate::voice::{Player, Pose, Signal, Survey, World};
@@ -132,6 +133,14 @@ impl Pool {
     pub fn begin_cell(&mut self, world: &World, pose: &Pose, link: &mut Link) {
         let phase = pose.time as usize / CELL % SWEEP;
         for slot in (phase..self.room.slots.len()).step_by(SWEEP) {
+            // Virtual voices have left the cache. Each is fetched early, and then what it points to.
+            if let Some(player) = self.player(slot + 8 * SWEEP) {
+                prefetch(std::slice::from_ref(player));
+            }
+            if let Some(Player { emitter, .. }) = self.player(slot + 4 * SWEEP) {
+                emitter.emission.prefetch();
+                emitter.motion.prefetch();
+            }
             self.look_at(slot, world, pose, link);
         }
         if std::mem::take(&mut self.must_rank) || (phase == 0 && self.cap.is_some()) {
@@ -164,6 +173,10 @@ impl Pool {
             }
             self.next_due = self.next_due.min(slot.due);
         }
+    }
+
+    fn player(&self, slot: usize) -> Option<&Player> {
+        Some(&self.room.players[self.room.slots.get(slot)?.place?])
     }
 
     fn look_at(&mut self, index: usize, world: &World, pose: &Pose, link: &mut Link) {

@@ -139,7 +139,7 @@ fn render<S: Simd>(
                         channel: lane.channel,
                         passes: playhead.passes,
                     };
-                    view.prefetch(simd, playhead.position);
+                    view.prefetch(playhead.position);
                 }
             }
         }

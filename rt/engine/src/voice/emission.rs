@@ -264,6 +264,10 @@ impl Emission {
         past_end >= ring || (halted && (segment.stopped || past_end >= 0.0))
     }
 
+    pub fn prefetch(&self) {
+        self.segments.prefetch();
+    }
+
     /// Forgets what lies before a frame.
     pub fn prune(&mut self, before: f64) {
         self.segments.prune(|segment| segment.time <= before);

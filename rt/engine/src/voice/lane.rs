@@ -10,6 +10,7 @@ use super::emission::{Playhead, Ramp};
 use super::player::{Emitter, Radiation};
 use super::signal::Channel;
 use super::world::{Pose, World};
+use crate::motion::Motion;
 use crate::{Falloff, Receiver};
 
 /// The cascades that an equaliser's shelves fill.
@@ -62,7 +63,6 @@ impl Detour {
 }
 
 /// An equaliser that follows the lane's band gains.
-#[derive(Default)]
 pub struct Colour {
     /// The bands that it was designed for, over the largest of them, and its gain at 0 Hz.
     shape: Bands,
@@ -76,19 +76,32 @@ impl Colour {
     /// It is designed anew when a band has moved by this ratio: 0.03 dB.
     const TOLERANCE: f64 = 0.0035;
 
+    /// A flat one, so that a lane that is given it while it is heard changes smoothly.
+    pub fn new(world: &World) -> Box<Self> {
+        let mut colour = Self {
+            shape: FLAT,
+            gain: 1.0,
+            cascades: Default::default(),
+            state: Default::default(),
+        };
+        colour.design(world, FLAT);
+        Box::new(colour)
+    }
+
+    fn design(&mut self, world: &World, shape: Bands) {
+        let design = world.equalizer.design(shape);
+        self.cascades[1] = std::array::from_fn(|n| Tile::cascade(&design.shelves[3 * n..]));
+        (self.shape, self.gain) = (shape, design.gain);
+    }
+
     /// Moves to the next edge, and returns the gain that goes with the filter.
     fn follow(&mut self, world: &World, gains: Bands) -> f64 {
         self.cascades[0] = self.cascades[1];
         let peak = gains.0.iter().fold(0.0, |most, gain| gain.abs().max(most));
         let shape = gains.map(|gain| if peak > 0.0 { (gain.abs() / peak).max(1e-5) } else { 1.0 });
         let moved = |(new, old): (&f64, f64)| (new - old).abs() > Self::TOLERANCE * old;
-        if self.gain == 0.0 || (peak > 0.0 && shape.0.iter().zip(self.shape.0).any(moved)) {
-            let design = world.equalizer.design(shape);
-            self.cascades[1] = std::array::from_fn(|n| Tile::cascade(&design.shelves[3 * n..]));
-            if self.gain == 0.0 {
-                self.cascades[0] = self.cascades[1];
-            }
-            (self.shape, self.gain) = (shape, design.gain);
+        if peak > 0.0 && shape.0.iter().zip(self.shape.0).any(moved) {
+            self.design(world, shape);
         }
         peak * self.gain
     }
@@ -196,16 +209,15 @@ impl Lane {
             Route::Point { detour, scatter } => {
                 let guess = last.map_or(pose.time, |last| last.time + last.rate * CELL as f64);
                 let image = detour.as_ref().map(|detour| &detour.image);
-                let source = |time: f64| {
-                    let (position, velocity) = voice.motion.position(time, &mut self.leg);
-                    match image {
-                        None => (position - ear, velocity),
-                        Some(image) => {
-                            (image.transform_point3(position) - ear, image.matrix3 * velocity)
-                        }
-                    }
-                };
-                let found = emission(source, pose.time, guess, world.frames_a_metre);
+                let found = emission(
+                    &voice.motion,
+                    &mut self.leg,
+                    image,
+                    ear,
+                    pose.time,
+                    guess,
+                    world.frames_a_metre,
+                );
                 let Radiation { falloff, min_distance, directivity, .. } = &voice.radiation;
                 let approach = 1.0 + found.towards.dot(ear_velocity) * world.frames_a_metre;
                 (edge.time, edge.rate) = (found.time, approach * found.stretch);
@@ -277,12 +289,15 @@ struct Found {
     stretch: f64,
 }
 
-/// Solves `time + distance(time) / c = arrival`. `source` gives the source's place, seen from the
-/// pickup at arrival, and its velocity. Below the speed of sound there is exactly one root;
-/// Newton's steps find it, and halving takes over where a corner in the motion misleads them.
+/// Solves `time + distance(time) / c = arrival`. The distance is from the source's image at
+/// `time` to the pickup at `ear`. Below the speed of sound there is exactly one root; Newton's steps
+/// find it, and halving takes over where a corner in the motion misleads them.
 #[inline(always)]
 fn emission(
-    mut source: impl FnMut(f64) -> (DVec3, DVec3),
+    source: &Motion,
+    leg: &mut usize,
+    image: Option<&DAffine3>,
+    ear: DVec3,
     arrival: f64,
     guess: f64,
     frames_a_metre: f64,
@@ -292,16 +307,22 @@ fn emission(
     let (mut time, mut early, mut late) = (guess.min(arrival), f64::NEG_INFINITY, arrival);
     let mut tries = 0;
     loop {
-        let (place, velocity) = source(time);
+        let (mut place, mut velocity) = source.position(time, leg);
+        if let Some(image) = image {
+            (place, velocity) = (image.transform_point3(place), image.matrix3 * velocity);
+        }
+        place -= ear;
         let distance = place.length();
-        let towards = if distance > 1e-9 { place * distance.recip() } else { DVec3::X };
+        let nearness = if distance > 1e-9 { distance.recip() } else { 0.0 };
+        let towards = if distance > 1e-9 { place * nearness } else { DVec3::X };
         let recession = towards.dot(velocity);
         let stretch = (1.0 + recession * frames_a_metre).recip();
         let step = (arrival - time - distance * frames_a_metre) * stretch;
         tries += 1;
         if step.abs() < CLOSE || tries == 100 {
             let distance = (distance + recession * step).abs();
-            let swing = (velocity - towards * recession) * (step * distance.max(0.01).recip());
+            let swing = (velocity - towards * recession)
+                * (step * if nearness < 100.0 { nearness } else { 0.0 });
             return Found { time: time + step, distance, towards: towards + swing, stretch };
         }
         *(if step > 0.0 { &mut early } else { &mut late }) = time;

@@ -4,7 +4,7 @@ use glam::Vec3;
 use pinna_dsp::Bands;
 
 use super::emission::Ramp;
-use super::lane::{Detour, Key, Lane, Route, crowd};
+use super::lane::{Colour, Detour, Key, Lane, Route, crowd};
 use super::signal::{Channel, Signal};
 use super::world::World;
 use crate::{Path, Placement, Play, Point, Receiver};
@@ -105,7 +105,7 @@ impl Layout {
         let (mut lanes, copies) = (Vec::new(), self.scatter.len().max(1));
         let mut add = |key, route, shares, coloured: bool| {
             let mut lane = lane(world, key, Channel::Mono, route, shares);
-            lane.colour = lane.colour.or(coloured.then(Box::default));
+            lane.colour = lane.colour.or_else(|| coloured.then(|| Colour::new(world)));
             lanes.push(lane);
         };
         for &(Path { id, image, gains }, _) in &self.paths {
@@ -157,7 +157,7 @@ fn lane(world: &World, key: Key, channel: Channel, route: Route, shares: [f32; 2
         && !matches!(route, Route::Flat)
     {
         (panned, colour) =
-            (world.pickups[key.1].channels.len(), panner.is_coloured().then(Box::default));
+            (world.pickups[key.1].channels.len(), panner.is_coloured().then(|| Colour::new(world)));
     }
     let panned = vec![0.0; panned].into();
     Lane {

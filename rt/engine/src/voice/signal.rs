@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use fearless_simd::Simd;
 use pinna_dsp::convolve::cpu;
-use pinna_dsp::tape::{self, OVERSAMPLING, Oversampler, Tape};
+use pinna_dsp::simd::prefetch;
+use pinna_dsp::tape::{OVERSAMPLING, Oversampler, Tape};
 use pinna_dsp::{Block, Buffer, Fault, Node};
 
 use crate::error::{require, within};
@@ -83,6 +83,7 @@ pub enum Channel {
 }
 
 impl Signal {
+    #[inline]
     pub fn tapes(&self) -> usize {
         match self {
             Self::Clip(clip) => clip.0.tapes.len(),
@@ -107,6 +108,7 @@ impl Signal {
     }
 
     /// The frames for which it rings before its start and after its end.
+    #[inline]
     pub fn lead(&self) -> usize {
         match self {
             Self::Clip(clip) => clip.0.lead,
@@ -221,20 +223,45 @@ pub struct View<'a> {
     pub passes: f64,
 }
 
-impl View<'_> {
-    /// Calls `part` with each run of samples that adds to the `count` from `first` on, and the
-    /// run's offset among them. A loop is the sum of its passes, whose ringing overlaps.
+impl<'a> View<'a> {
+    /// The samples from `first` on, if they lie in one piece with nothing to add to them.
     #[inline(always)]
-    fn parts(&self, tape: usize, first: i64, count: usize, mut part: impl FnMut(usize, &[f32])) {
+    fn piece(&self, first: i64, count: usize) -> Option<&'a [f32]> {
+        let tape = match (self.channel, self.signal.tapes()) {
+            (Channel::One(tape), _) => tape,
+            (Channel::Mono, 1) => 0,
+            (Channel::Mono, _) => return None,
+        };
+        let first =
+            usize::try_from(first.saturating_add((OVERSAMPLING * self.signal.lead()) as i64))
+                .ok()?;
+        match self.signal {
+            Signal::Clip(clip) => {
+                let (samples, period) = (&clip.0.tapes[tape], OVERSAMPLING * clip.frames());
+                let (pass, at) = (first / period, first % period);
+                // The start of a pass overlaps the ringing of the one before.
+                let is_alone =
+                    (pass as f64) < self.passes && (pass == 0 || at >= samples.len() - period);
+                samples[..period].get(at..at + count).filter(|_| is_alone)
+            }
+            Signal::Stream(stream) => {
+                let (ring, made) = (&stream.rings[tape], OVERSAMPLING * stream.frames);
+                let is_held = first + count <= made && first + ring.len() >= made;
+                ring[first % ring.len()..].get(..count).filter(|_| is_held)
+            }
+        }
+    }
+
+    /// Adds one tape's samples from `first` on. A loop is the sum of its passes.
+    fn add(&self, tape: usize, first: i64, gain: f32, sums: &mut [f32]) {
         let first = first.saturating_add((OVERSAMPLING * self.signal.lead()) as i64);
-        let end = first.saturating_add(count as i64);
-        let mut overlap = |samples: &[f32], start: i64| {
+        let end = first.saturating_add(sums.len() as i64);
+        let mut add = |samples: &[f32], start: i64| {
             let (from, to) = (first.max(start), end.min(start + samples.len() as i64));
             if from < to {
-                part(
-                    (from - first) as usize,
-                    &samples[(from - start) as usize..(to - start) as usize],
-                );
+                let samples = &samples[(from - start) as usize..(to - start) as usize];
+                let sums = sums[(from - first) as usize..].iter_mut();
+                sums.zip(samples).for_each(|(sum, sample)| *sum += gain * sample);
             }
         };
         match self.signal {
@@ -244,29 +271,32 @@ impl View<'_> {
                 let last = end.div_euclid(period).min(self.passes as i64 - 1);
                 let reaches = |start: &i64| start + samples.len() as i64 > first;
                 let starts = (0..=last).rev().map(|pass| pass * period);
-                starts.take_while(reaches).for_each(|start| overlap(samples, start));
+                starts.take_while(reaches).for_each(|start| add(samples, start));
             }
             Signal::Stream(stream) => {
                 let (ring, made) = (&stream.rings[tape], OVERSAMPLING * stream.frames);
                 let (newer, older) = ring.split_at(made % ring.len());
-                overlap(newer, (made - newer.len()) as i64);
-                overlap(older, made as i64 - ring.len() as i64);
+                add(newer, (made - newer.len()) as i64);
+                add(older, made as i64 - ring.len() as i64);
             }
         }
     }
 
-    /// Asks for the samples that the next cell will read, from a position on.
+    #[cold]
+    fn assemble(&self, first: i64, sums: &mut [f32]) {
+        let (tapes, gain) = match (self.channel, self.signal.tapes()) {
+            (Channel::One(tape), _) => (tape..tape + 1, 1.0),
+            (Channel::Mono, count) => (0..count, if count == 2 { 0.5 } else { 1.0 }),
+        };
+        sums.fill(0.0);
+        tapes.for_each(|tape| self.add(tape, first, gain, sums));
+    }
+
+    /// Asks for the samples that a cell will read, from a position on.
     #[inline(always)]
-    pub fn prefetch<S: Simd>(&self, simd: S, position: f64) {
-        let tape = if let Channel::One(tape) = self.channel { tape } else { 0 };
-        let (first, count) = (OVERSAMPLING as i64 * position as i64, OVERSAMPLING * CELL + 32);
-        self.parts(
-            tape,
-            first,
-            count,
-            #[inline(always)]
-            |_, samples| tape::prefetch(simd, samples),
-        );
+    pub fn prefetch(&self, position: f64) {
+        let first = (OVERSAMPLING as f64 * position) as i64;
+        prefetch(self.piece(first, OVERSAMPLING * CELL + 32).unwrap_or_default());
     }
 }
 
@@ -277,23 +307,10 @@ impl Tape for View<'_> {
     }
 
     #[inline(always)]
-    fn fetch(&self, first: i64, window: &mut [f32]) {
-        let (tapes, gain) = match (self.channel, self.signal.tapes()) {
-            (Channel::One(tape), _) => (tape..tape + 1, 1.0),
-            (Channel::Mono, count) => (0..count, if count == 2 { 0.5 } else { 1.0 }),
-        };
-        window.fill(0.0);
-        for tape in tapes {
-            self.parts(
-                tape,
-                first,
-                window.len(),
-                #[inline(always)]
-                |offset, samples| {
-                    let sums = window[offset..].iter_mut();
-                    sums.zip(samples).for_each(|(sum, sample)| *sum += gain * sample);
-                },
-            );
-        }
+    fn fetch<'a>(&'a self, first: i64, scratch: &'a mut [f32]) -> &'a [f32] {
+        self.piece(first, scratch.len()).unwrap_or_else(|| {
+            self.assemble(first, scratch);
+            scratch
+        })
     }
 }

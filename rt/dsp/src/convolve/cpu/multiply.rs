@@ -6,7 +6,7 @@ use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
 use crate::simd::Level;
-use crate::tape::prefetch;
+use crate::simd::prefetch;
 
 /// The vectors of filter spectra that one term takes in one step: one for each of four outputs,
 /// two for each of two, or four for one. Their eight sums fill half of AVX2's registers, and are
@@ -70,7 +70,7 @@ fn multiply<S: Simd, const WIDTH: usize>(
     let steps = panel[floats.start * row..floats.end * row].chunks_exact(step * row);
     for (at, filters) in floats.clone().step_by(step).zip(steps) {
         if cold && let Some(ahead) = panel.get(at * row + AHEAD..(at + step) * row + AHEAD) {
-            prefetch(simd, ahead);
+            prefetch(ahead);
         }
         let history = &history[at..];
         let mut by_re = [S::f32s::splat(simd, 0.0); VECTORS];
