@@ -4,6 +4,7 @@ use std::f64::consts::TAU;
 
 use fearless_simd::{f32x16, prelude::*};
 use fearless_simd_macros::simd;
+use realfft::num_complex::Complex64;
 
 use crate::erb::{self, BANDS, Band, DUPLEX_HZ};
 use crate::spectra::{Grid, PARTS};
@@ -90,5 +91,23 @@ pub fn cues<S: Simd>(simd: S, analysis: &Analysis, rows: &[Lanes], with_itd: boo
             },
         );
     }
-    Cues { fine, power, level, cross, itd_us: itd_us.into() }
+    let mut itd_us: Lanes = itd_us.into();
+    for (lane, itd_us) in itd_us.iter_mut().enumerate().filter(|_| with_itd) {
+        *itd_us = refine(analysis.grid, &crosses, lane, *itd_us as i32) as f32;
+    }
+    Cues { fine, power, level, cross, itd_us }
+}
+
+/// The correlation's peak near a lag. It is so flat that `f32` misses it by a microsecond or two.
+fn refine(grid: Grid, crosses: &[[Lanes; 2]], lane: usize, rough_us: i32) -> i32 {
+    let correlation = |lag_us: i32| {
+        let turn = Complex64::cis(-TAU * grid.step_hz * f64::from(lag_us) * 1e-6);
+        let bins = crosses[1..grid.up_to(DUPLEX_HZ)].iter();
+        let bins = bins.map(|[re, im]| Complex64::new(re[lane].into(), im[lane].into()));
+        bins.rfold(Complex64::ZERO, |sum, bin| (sum + bin) * turn).re
+    };
+    let lags = (rough_us - 4..=rough_us + 4).filter(|lag| lag.unsigned_abs() as usize <= REACH_US);
+    lags.map(|lag| (correlation(lag), lag))
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map_or(0, |best| best.1)
 }
