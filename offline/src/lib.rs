@@ -3,6 +3,7 @@
 pub mod accuracy;
 pub mod compare;
 pub mod convolve;
+pub mod decay;
 pub mod driver;
 pub mod inspect;
 mod progress;

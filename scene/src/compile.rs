@@ -122,7 +122,14 @@ impl Scene {
                 })
             });
             let playing = bus
-                .and_then(|bus| source.play(&controller, sound, placement, bus))
+                .and_then(|bus| {
+                    mixing::roll_off(&context, source, &placement)?.play(
+                        &controller,
+                        sound,
+                        placement,
+                        bus,
+                    )
+                })
                 .map_err(in_source(index))?;
             arrival = arrival.max(last_arrival(&playing, &context.config.listener, speed_of_sound));
             if arrival > LATEST && duration.is_none() && backend.settings().pace == Pace::Offline {

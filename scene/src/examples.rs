@@ -26,4 +26,4 @@ macro_rules! examples {
 }
 
 /// Every example.
-pub const ALL: &[Example] = examples!["flyby", "head-turn", "array",];
+pub const ALL: &[Example] = examples!["flyby", "head-turn", "array", "hall", "mixer",];

@@ -19,6 +19,7 @@ pub mod head;
 mod mixing;
 mod motion;
 mod output;
+mod procedural;
 mod scene;
 mod sound;
 mod source;
@@ -27,8 +28,13 @@ mod value;
 
 pub use compile::Compiled;
 pub use error::SceneError;
+pub use mixing::{
+    AuxSend, Bus, Effect, EffectKind, Formula, MatrixKind, Reverb, ReverbKind, ReverbRoom,
+    StructureKind,
+};
 pub use motion::{Key, Listener};
 pub use output::{Output, OutputKind};
+pub use procedural::{Impact, ImpactMode, MaterialKind, Wind};
 pub use scene::{Air, Scene};
 pub use sound::SignalKind;
 pub use source::{Change, FalloffKind, Source};

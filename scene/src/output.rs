@@ -9,11 +9,11 @@ use pinna_spatial::decoder::{DesignError, Method, Request};
 use pinna_spatial::harmonics::{self, MAX_ORDER};
 use serde::{Deserialize, Serialize};
 
-use crate::SceneError;
 use crate::compile::Context;
 use crate::decoders::Cache;
 use crate::error::{AtKey, suggest, unused, within};
 use crate::head::{self, HeadOptions, LoadError};
+use crate::{Effect, SceneError};
 
 /// What a scene's channels are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -44,6 +44,8 @@ pub struct Output {
     pub hrtf: Option<PathBuf>,
     /// What is done to the head.
     pub head: HeadOptions,
+    /// What is done to the channels last of all.
+    pub effects: Vec<Effect>,
     /// The microphones, in metres in the listener's frame; by default, one at its centre.
     pub positions: Option<Vec<[f64; 3]>>,
 }
@@ -57,6 +59,7 @@ impl Default for Output {
             taps: None,
             hrtf: None,
             head: HeadOptions::default(),
+            effects: Vec::new(),
             positions: None,
         }
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Listener, Output, SceneError, Source, text};
+use crate::{Bus, Listener, Output, Reverb, SceneError, Source, text};
 
 /// Sources, a listener and an output. The fields are the keys of the file; `docs/scenes.md` is
 /// their reference.
@@ -30,6 +30,11 @@ pub struct Scene {
     /// The sources.
     #[serde(rename = "source")]
     pub sources: Vec<Source>,
+    /// The buses.
+    #[serde(rename = "bus")]
+    pub buses: Vec<Bus>,
+    /// The reverb of the master bus.
+    pub reverb: Option<Reverb>,
     /// The folder that file names are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -69,6 +74,8 @@ impl Default for Scene {
             listener: Listener::default(),
             output: Output::default(),
             sources: Vec::new(),
+            buses: Vec::new(),
+            reverb: None,
             folder: PathBuf::new(),
             origin: None,
         }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pinna_datasets::{Audio, FileError, read_audio};
 use pinna_dsp::random::Random;
 use pinna_dsp::signal::{Signal, Waveform};
-use pinna_dsp::{Block, Buffer, executor};
+use pinna_dsp::{Block, BlockMut, Buffer, Fault, Node, executor};
 use pinna_engine::{Clip, ClipLayout, Sound};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,10 @@ pub enum SignalKind {
     /// Pink noise at -20 dB RMS.
     #[serde(alias = "pink-noise")]
     Pink,
+    /// A struck object; see [`Impact`](crate::Impact).
+    Impact,
+    /// Wind past a wire; see [`Wind`](crate::Wind).
+    Wind,
 }
 
 /// A source's sound, ready to play.
@@ -73,6 +77,12 @@ pub fn load_all(context: &Context<'_>) -> Result<Vec<Loaded>, SceneError> {
     let of_source = |(index, source): (usize, &Source)| {
         let own = loaded[firsts[index]].clone().expect("a file's first user loads it").and_then(
             |loaded| {
+                let stray = |given: bool, kind| given && source.signal != Some(kind);
+                let keys = [
+                    ("impact", stray(source.impact.is_some(), SignalKind::Impact)),
+                    ("wind", stray(source.wind.is_some(), SignalKind::Wind)),
+                ];
+                unused(&keys, "unless `signal` names it")?;
                 if source.file.is_none() {
                     return Ok(loaded);
                 }
@@ -144,9 +154,13 @@ fn signal(
     random: Random,
 ) -> Result<Loaded, SceneError> {
     let (sample_rate, rate) = (context.sample_rate, f64::from(context.sample_rate));
-    let is_steady = !matches!(kind, SignalKind::Click | SignalKind::Sweep);
+    let impact = (kind == SignalKind::Impact).then(|| source.impact.clone().unwrap_or_default());
+    let impact = impact.map(|impact| impact.build(sample_rate)).transpose();
+    let impact = impact.map_err(|error| error.inside("impact"))?;
+    let usual = impact.as_ref().and_then(Node::length).map_or(1.0, |frames| frames as f64 / rate);
+    let is_steady = !matches!(kind, SignalKind::Click | SignalKind::Sweep | SignalKind::Impact);
     let is_bounded = source.looping || source.stop.is_some() || context.scene.duration.is_some();
-    let seconds = source.duration.or((!(is_steady && is_bounded)).then_some(1.0));
+    let seconds = source.duration.or((!(is_steady && is_bounded)).then_some(usual));
     let longest = if source.looping { LONGEST_LOOP } else { LATEST };
     let seconds =
         seconds.map(|seconds| within("duration", seconds, 1.0 / rate..=longest)).transpose()?;
@@ -161,7 +175,15 @@ fn signal(
         .try_for_each(|&hz| within("frequency", hz, 0.001..=top).map(drop))?;
     let sweep =
         |from_hz, to_hz| Waveform::Sweep { from_hz, to_hz, seconds: seconds.unwrap_or(1.0) };
+    if let (Some(node), None) = (impact, given) {
+        return Cut { node, frames }.load(source.looping, sample_rate);
+    }
     let waveform = match (kind, given) {
+        (SignalKind::Wind, None) => {
+            let wind = source.wind.unwrap_or_default().build(sample_rate, random);
+            let node = wind.map_err(|error| error.inside("wind"))?;
+            return Cut { node, frames }.load(source.looping, sample_rate);
+        }
         (SignalKind::Click, None) => Waveform::Click,
         (SignalKind::White, None) => Waveform::White,
         (SignalKind::Pink, None) => Waveform::Pink,
@@ -170,22 +192,49 @@ fn signal(
         (SignalKind::Sweep, None) => sweep(20.0, top.min(20_000.0)),
         (SignalKind::Sweep, Some(&[from_hz, to_hz])) => sweep(from_hz, to_hz),
         _ => {
-            let message =
-                "a tone takes one frequency, a sweep takes [from, to], and other signals take none";
+            let message = "a tone takes one frequency, a sweep takes [from, to], an impact's is `impact.frequency`, and other signals take none";
             return Err(SceneError::new("frequency", message));
         }
     };
-    let mut signal = Signal::new(waveform, sample_rate, frames, random);
-    let seconds = frames.map(|frames| frames as f64 / rate);
-    match frames.filter(|_| source.looping || seconds <= Some(LONGEST_PREPARED)) {
-        Some(frames) => {
-            let mut samples = vec![0.0; frames as usize];
-            signal.fill(&mut samples);
-            let clip = Clip::new(Block::new(&samples, 1, samples.len()), sample_rate)?;
-            Ok(Loaded { sound: clip.into(), seconds, looping: source.looping })
-        }
-        None => {
-            Ok(Loaded { sound: Sound::generated(move || signal.clone()), seconds, looping: false })
-        }
+    let node = Signal::new(waveform, sample_rate, frames, random);
+    Cut { node, frames }.load(source.looping, sample_rate)
+}
+
+/// A mono source that ends after that many frames, or never.
+#[derive(Clone)]
+struct Cut<N> {
+    node: N,
+    frames: Option<u64>,
+}
+
+impl<N: Node + Clone + Sync + 'static> Cut<N> {
+    fn load(mut self, looping: bool, sample_rate: u32) -> Result<Loaded, SceneError> {
+        let seconds = self.frames.map(|frames| frames as f64 / f64::from(sample_rate));
+        let Some(frames) = self.frames.filter(|_| looping || seconds <= Some(LONGEST_PREPARED))
+        else {
+            let sound = Sound::generated(move || self.clone());
+            return Ok(Loaded { sound, seconds, looping: false });
+        };
+        let mut samples = Buffer::new(1, frames as usize);
+        self.process(Block::new(&[], 0, samples.frames()), samples.block_mut()).at("signal")?;
+        Ok(Loaded { sound: Clip::new(samples.block(), sample_rate)?.into(), seconds, looping })
+    }
+}
+
+impl<N: Node> Node for Cut<N> {
+    fn inputs(&self) -> usize {
+        0
+    }
+
+    fn outputs(&self) -> usize {
+        1
+    }
+
+    fn length(&self) -> Option<u64> {
+        self.frames
+    }
+
+    fn process(&mut self, input: Block<'_>, output: BlockMut<'_>) -> Result<(), Fault> {
+        self.node.process(input, output)
     }
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{unused, within};
 use crate::sound::Loaded;
 use crate::value::{gain, seconds};
-use crate::{Key, Numbers, SceneError, SignalKind, motion};
+use crate::{Impact, Key, Numbers, SceneError, SignalKind, Wind, motion};
 
 /// A `[[source]]` table.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -25,6 +25,10 @@ pub struct Source {
     pub frequency: Option<Numbers>,
     /// A signal's length in seconds.
     pub duration: Option<f64>,
+    /// The settings of an impact.
+    pub impact: Option<Impact>,
+    /// The settings of a wind.
+    pub wind: Option<Wind>,
 
     /// Its level.
     pub gain_db: f64,

@@ -10,7 +10,19 @@ use crate::SceneError;
 use crate::error::{Place, suggest};
 
 /// The keys whose values are words from a list, and so may be in any letter case.
-const WORDS: [&str; 7] = ["kind", "decoder", "signal", "falloff", "layout", "panning", "preset"];
+const WORDS: &[&str] = &[
+    "kind",
+    "decoder",
+    "signal",
+    "falloff",
+    "layout",
+    "panning",
+    "preset",
+    "structure",
+    "matrix",
+    "material",
+    "formula",
+];
 
 pub fn parse(text: &str) -> Result<Table, SceneError> {
     text.parse().map_err(|error: toml::de::Error| {

@@ -1,0 +1,299 @@
+//! The bus effect that plays a reverb to the receiver.
+
+use glam::DVec3;
+use nalgebra::DMatrix;
+use pinna_dsp::effect::{Gain, Tap, Taps, cells};
+use pinna_dsp::filter::Tone;
+use pinna_dsp::random::Random;
+use pinna_dsp::reverb::{Field, Reflections, Reverb, STREAMS, Tail};
+use pinna_dsp::{Block, BlockMut, Buffer, Fault, Node, Parameter};
+use pinna_spatial::harmonics::{self, MAX_ORDER};
+use pinna_spatial::sphere::lattice;
+
+use crate::error::{require, within};
+use crate::voice::World;
+use crate::{CELL, Config, Error, Receiver};
+
+/// The delays in seconds of the copies of each stream, when a field needs more waves than a reverb
+/// has streams. Noise is uncorrelated with itself this much later.
+const COPIES: [f64; 4] = [0.0, 0.0043, 0.0097, 0.0161];
+/// The number of discrete reflections.
+const REFLECTIONS: usize = 12;
+
+/// Feeds a [`Reverb`] from a bus's reverb send, and adds its field to the bus.
+///
+/// As an insert, leave [`Self::dry`] at 1. On an auxiliary bus, set it to 0.
+///
+/// A diffuse tail reaches the receiver as uncorrelated plane waves from all around. So AmbiX
+/// channels are uncorrelated with an energy of 1 / (2n + 1), and microphones are as coherent as
+/// their spacing says. A stereo reverb joins the bus's flat left and right.
+pub struct ReverbEffect {
+    /// From the send to the streams that `spread` takes.
+    reverb: Box<dyn Reverb>,
+    /// Turns a recorded AmbiX field into plane waves, for a receiver that is not ambisonic.
+    decoder: Option<(Taps, Buffer)>,
+    /// Makes the last of the streams, which the reflections read.
+    early: Option<Tone>,
+    streams: Buffer,
+    spread: Taps,
+    /// Makes the bus as late as the reverb.
+    align: Option<Taps>,
+    /// (dry, wet)
+    parameters: (Parameter, Parameter),
+    gains: (Gain, Gain),
+    scratch: Buffer,
+    send: Vec<f32>,
+}
+
+impl ReverbEffect {
+    /// The farthest that a microphone may be from the listener, in seconds of travel.
+    const FARTHEST: f64 = 1.0;
+
+    /// An effect for the buses of an engine with this configuration and receiver.
+    pub fn new(
+        mut reverb: Box<dyn Reverb>,
+        reflections: Option<&Reflections>,
+        config: &Config,
+        receiver: &Receiver,
+    ) -> Result<Self, Error> {
+        config.check().and(receiver.check())?;
+        let (field, rate) = (reverb.field(), config.sample_rate);
+        if let Field::Ambix(order) = field {
+            within("a reverb's order", order, 1..=MAX_ORDER)?;
+        }
+        let (inputs, streams, wanted) = (reverb.inputs(), reverb.outputs(), field.channels());
+        require((inputs, streams) == (1, wanted), || {
+            format!("this reverb needs 1 input and {wanted} outputs, not {inputs} and {streams}")
+        })?;
+        let farthest = Self::FARTHEST * config.speed_of_sound;
+        require(
+            receiver.pickups().iter().all(|pickup| pickup.offset.length() <= farthest),
+            || format!("with a reverb, microphones must be within {farthest:.0} m of the listener"),
+        )?;
+        reverb.prepare(config.quantum);
+
+        let stage = Stage { receiver, rate: f64::from(rate), speed: config.speed_of_sound };
+        let (decoder, mut taps) = stage.late(field);
+        let mut early = None;
+        if let Some(reflections) = reflections {
+            for db in reflections.level_db.0 {
+                within("the level of the reflections", db, Tail::LEVELS_DB)?;
+            }
+            let tone = Tone::new("the level of the reflections", reflections.level_db, rate);
+            early = Some(tone.map_err(|error| Error::Invalid(error.to_string()))?);
+            taps.extend(stage.reflections(reflections, streams, reverb.latency())?);
+        }
+        let channels = receiver.channels() + World::EXTRA_CHANNELS;
+        let spread = Taps::new(streams + 1, channels, &taps);
+        let delay = (reverb.latency() + spread.latency()) as f64;
+        let through: Vec<_> =
+            (0..channels).map(|input| Tap { input, output: input, gain: 1.0, delay }).collect();
+        let (dry, wet, frames) = (Parameter::unity(), Parameter::unity(), config.quantum);
+        Ok(Self {
+            reverb,
+            decoder: decoder.map(|decoder| (decoder, Buffer::new(streams, frames))),
+            early,
+            streams: Buffer::new(streams + 1, frames),
+            spread,
+            align: (delay > 0.0).then(|| Taps::new(channels, channels, &through)),
+            gains: (Gain::new(dry.clone(), channels, rate), Gain::new(wet.clone(), 1, rate)),
+            parameters: (dry, wet),
+            scratch: Buffer::new(channels, frames),
+            send: vec![0.0; frames],
+        })
+    }
+
+    /// The gain of the bus's own signal, its send included. It starts at 1.
+    pub fn dry(&self) -> Parameter {
+        self.parameters.0.clone()
+    }
+
+    /// The gain from the send into the reverb. It starts at 1; what is ringing already rings on.
+    pub fn wet(&self) -> Parameter {
+        self.parameters.1.clone()
+    }
+
+    fn process_part(&mut self, input: Block<'_>, mut output: BlockMut<'_>) -> Result<(), Fault> {
+        let (frames, last, count) = (input.frames(), input.channels() - 1, self.reverb.outputs());
+        let mut send = BlockMut::new(&mut self.send, 1, frames);
+        self.gains.1.process(input.select(last..last + 1), send.reborrow())?;
+        let mut streams = self.streams.slice_mut(0..frames);
+        if let Some((decoder, field)) = &mut self.decoder {
+            self.reverb.process(send.as_block(), field.slice_mut(0..frames))?;
+            decoder.process(field.slice(0..frames), streams.select(0..count))?;
+        } else {
+            self.reverb.process(send.as_block(), streams.select(0..count))?;
+        }
+        if let Some(tone) = &mut self.early {
+            streams.select(count..count + 1).copy_from(send.as_block());
+            streams.channel_mut(count).chunks_mut(CELL).for_each(|cell| tone.process(cell));
+        }
+        let mut scratch = self.scratch.slice_mut(0..frames);
+        if let Some(align) = &mut self.align {
+            align.process(input, scratch.reborrow())?;
+            self.gains.0.process(scratch.as_block(), output.reborrow())?;
+        } else {
+            self.gains.0.process(input, output.reborrow())?;
+        }
+        self.spread.process(streams.as_block(), scratch.reborrow())?;
+        output.add(scratch.as_block());
+        Ok(())
+    }
+}
+
+impl Node for ReverbEffect {
+    fn inputs(&self) -> usize {
+        self.spread.outputs()
+    }
+
+    fn outputs(&self) -> usize {
+        self.spread.outputs()
+    }
+
+    fn latency(&self) -> usize {
+        self.reverb.latency() + self.spread.latency()
+    }
+
+    fn tail(&self) -> usize {
+        self.reverb.tail() + self.spread.tail()
+    }
+
+    fn process(&mut self, input: Block<'_>, mut output: BlockMut<'_>) -> Result<(), Fault> {
+        cells(input.frames(), self.send.len())
+            .try_for_each(|span| self.process_part(input.slice(span.clone()), output.slice(span)))
+    }
+}
+
+/// Designs the taps from a reverb's streams to a receiver.
+struct Stage<'a> {
+    receiver: &'a Receiver,
+    rate: f64,
+    speed: f64,
+}
+
+impl Stage<'_> {
+    /// The taps of a stream that arrives as a plane wave.
+    fn wave(&self, input: usize, direction: DVec3, gain: f64, delay: f64) -> Vec<Tap> {
+        let heard = self.receiver.plane_wave(direction, self.speed / self.rate).into_iter();
+        let tap = |tap: crate::Tap| Tap {
+            input,
+            output: tap.channel,
+            gain: tap.gain * gain as f32,
+            delay: tap.delay + delay,
+        };
+        heard.map(tap).collect()
+    }
+
+    /// The decoder that the field must pass through first, if any, and the taps.
+    fn late(&self, field: Field) -> (Option<Taps>, Vec<Tap>) {
+        let (channels, plain) = (self.receiver.channels(), |input, output| Tap {
+            input,
+            output,
+            gain: 1.0,
+            delay: 0.0,
+        });
+        match (field, self.receiver) {
+            (Field::Diffuse, _) => (None, self.diffuse()),
+            (Field::Stereo, _) => (None, vec![plain(0, channels), plain(1, channels + 1)]),
+            (Field::Ambix(_), Receiver::Ambisonics(_)) => {
+                (None, (0..channels.min(field.channels())).map(|n| plain(n, n)).collect())
+            }
+            // As many waves as channels: then a diffuse field keeps its energy at any spacing.
+            (Field::Ambix(order), _) => {
+                let count = field.channels();
+                let matrix = orthogonal_harmonics(order, count);
+                let tap = |index: usize| {
+                    let (channel, wave) = (index / count, index % count);
+                    let gain =
+                        matrix[(channel, wave)] / (diffuse_rms(channel) * (count as f64).sqrt());
+                    Tap { gain: gain as f32, ..plain(channel, wave) }
+                };
+                let decoder = Taps::new(count, count, &Vec::from_iter((0..count * count).map(tap)));
+                let waves = lattice(count).enumerate();
+                (Some(decoder), waves.flat_map(|(n, from)| self.wave(n, from, 1.0, 0.0)).collect())
+            }
+        }
+    }
+
+    fn diffuse(&self) -> Vec<Tap> {
+        let few = matches!(self.receiver, Receiver::Ambisonics(..=3));
+        let count = if few { STREAMS } else { STREAMS * COPIES.len() };
+        // Each wave's stream, sign and delay. The signs are the rows of a Hadamard matrix, so the
+        // combs of four streams add up to a flat spectrum.
+        let source = |wave: usize| {
+            let (stream, copy) = (wave * 27 % count % STREAMS, wave * 27 % count / STREAMS);
+            let sign = if (stream & copy).count_ones().is_multiple_of(2) { 1.0 } else { -1.0 };
+            (stream, sign, (COPIES[copy] * self.rate).round())
+        };
+        let mut taps = Vec::new();
+        if let Receiver::Ambisonics(order) = *self.receiver {
+            for (output, row) in orthogonal_harmonics(order, count).row_iter().enumerate() {
+                taps.extend(row.iter().enumerate().map(|(wave, weight)| {
+                    let (input, sign, delay) = source(wave);
+                    Tap { input, output, gain: (sign * weight * diffuse_rms(output)) as f32, delay }
+                }));
+            }
+            return taps;
+        }
+        for (wave, direction) in lattice(count).enumerate() {
+            let (input, sign, delay) = source(wave);
+            taps.extend(self.wave(input, direction, sign / (count as f64).sqrt(), delay));
+        }
+        taps
+    }
+
+    /// Equal reflections at uneven times, read from stream `input` and made `late` frames later.
+    fn reflections(&self, of: &Reflections, input: usize, late: usize) -> Result<Vec<Tap>, Error> {
+        let first = within("the delay of the reflections", of.delay, 0.0..=2.0)? * self.rate;
+        let span = within("the span of the reflections", of.span, 0.0..=2.0)? * self.rate;
+        // No two share a frame, where their amplitudes would add and not their energies.
+        let (span, mut random) = ((span - REFLECTIONS as f64).max(0.0), Random::new(0));
+        let directions: Vec<_> = lattice(REFLECTIONS).collect();
+        let reflection = |n: usize| {
+            let place = (n as f64 + random.uniform(0.0, n.min(1) as f64)) / REFLECTIONS as f64;
+            let delay = (first + place * span).round() + (late + n) as f64;
+            // With equal signs they would pile up 11 dB at low frequencies.
+            let sign = if 0b1001_0110_1100 >> n & 1 == 0 { 1.0 } else { -1.0 };
+            let direction = directions[(5 * n + 4) % REFLECTIONS];
+            self.wave(input, direction, sign / (REFLECTIONS as f64).sqrt(), delay)
+        };
+        Ok((0..REFLECTIONS).flat_map(reflection).collect())
+    }
+}
+
+/// The RMS of an AmbiX channel in a diffuse field of unit pressure.
+fn diffuse_rms(channel: usize) -> f64 {
+    ((2 * harmonics::order_of(channel) + 1) as f64).sqrt().recip()
+}
+
+/// The matrix with orthonormal rows that is nearest to the harmonics of a lattice of waves, and
+/// whose first row is constant. The harmonics themselves are orthogonal only on many more points.
+fn orthogonal_harmonics(order: usize, waves: usize) -> DMatrix<f64> {
+    let gains = lattice(waves).flat_map(|direction| harmonics::sn3d(order, direction));
+    let mut matrix = DMatrix::from_iterator(harmonics::channels(order), waves, gains);
+    for (channel, mut row) in matrix.row_iter_mut().enumerate().skip(1) {
+        row.add_scalar_mut(-row.mean());
+        row /= diffuse_rms(channel);
+    }
+    let gram = (&matrix * matrix.transpose()).symmetric_eigen();
+    let scales = DMatrix::from_diagonal(&gram.eigenvalues.map(|value| value.sqrt().recip()));
+    &gram.eigenvectors * scales * gram.eigenvectors.transpose() * matrix
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_matrices_are_orthogonal_and_keep_the_pressure() {
+        for order in 1..=MAX_ORDER {
+            for waves in [harmonics::channels(order), if order > 3 { 64 } else { 16 }] {
+                let matrix = orthogonal_harmonics(order, waves);
+                assert!((&matrix * matrix.transpose()).is_identity(1e-6), "{order}, {waves}");
+                assert!(
+                    matrix.row(0).iter().all(|x| (x * (waves as f64).sqrt() - 1.0).abs() < 1e-6)
+                );
+            }
+        }
+    }
+}
