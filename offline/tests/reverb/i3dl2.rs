@@ -70,10 +70,12 @@ fn the_reflections_and_the_tail_come_when_asked() {
 fn diffusion_adds_echoes_and_density_adds_modes() {
     let echoes = |diffusion| {
         let output = play(|room| room.diffusion = diffusion);
-        output.channel(0)[..1_600].iter().filter(|x| x.abs() > 1e-4).count()
+        // The number of equal echoes that would have the same kurtosis.
+        let squares: Vec<_> = output.channel(0)[..1_600].iter().map(|x| x * x).collect();
+        f64::from(squares.iter().sum::<f32>()).powi(2) / dot(&squares, &squares)
     };
     let counts = [0.0, 0.2, 1.0].map(echoes);
-    assert!(counts[2] > 2 * counts[1] && counts[1] > 2 * counts[0], "{counts:?}");
+    assert!(counts[2] > 2.0 * counts[1] && counts[1] > 2.0 * counts[0], "{counts:?}");
 
     // With fewer modes, the response is more like a delayed copy of itself.
     let likeness = |density| {

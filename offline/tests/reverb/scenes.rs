@@ -4,6 +4,7 @@ use std::f64::consts::{PI, TAU};
 use std::path::Path;
 
 use pinna_dsp::units::db_to_gain;
+use pinna_offline::decay::BandFilter;
 use pinna_scene::backend::{Choice, Settings};
 
 use crate::{cpu, energy_db, error_db, measure, render, try_render};
@@ -145,7 +146,9 @@ fn impacts_and_wind_play_as_their_keys_say() {
     let wind =
         "signal = 'wind'\nduration = 8\nwind = { speed = 20, diameter = 0.002, whistle = 1 }";
     let output = render(&format!("{MICROPHONE}{source}{wind}"));
-    let rises = output.samples()[..128_000].windows(2).filter(|x| x[0] < 0.0 && x[1] >= 0.0);
+    // The tone's skirts would add crossings.
+    let octave = BandFilter::new(1_900.0, 1.0, 16_000).unwrap().apply(output.into_samples());
+    let rises = octave[..128_000].windows(2).filter(|x| x[0] < 0.0 && x[1] >= 0.0);
     assert!((rises.count() as f64 / 8.0 / 2_000.0 - 1.0).abs() < 0.01);
 }
 
