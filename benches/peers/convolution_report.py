@@ -12,14 +12,14 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import convolution
 import numpy as np
 from convolution import RATE, WORKLOADS, WORST_ERROR_DB, Afir, Missing, call
-from scipy.io import wavfile  # type: ignore[import-untyped, unused-ignore]
+from scipy.io import wavfile
 
 ROOT = Path(__file__).resolve().parents[2]
 REPEATS = 3
@@ -200,16 +200,18 @@ uses as many threads as it does by default. In brackets is the factor over pinna
 """
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def write_report(
+    parser: argparse.ArgumentParser, path: Path, make: Callable[[Path, argparse.Namespace], str]
+) -> int:
+    """Adds the flags that every report has, and writes what `make` gives for the pinna command."""
     parser.add_argument("--pinna", type=Path, help="a release build (default: build one)")
-    parser.add_argument("-o", "--output", type=Path, default=ROOT / "reports/convolution.md")
+    parser.add_argument("-o", "--output", type=Path, default=path)
     args = parser.parse_args()
     try:
         if not args.pinna:
             target = ["--manifest-path", ROOT / "Cargo.toml", "--target-dir", ROOT / "target"]
             call(["cargo", "build", "--release", "--bin", "pinna", *target])
-        text = report((args.pinna or ROOT / "target/release/pinna").resolve())
+        text = make((args.pinna or ROOT / "target/release/pinna").resolve(), args)
     except (Missing, RuntimeError, OSError) as error:
         print("missing package" if isinstance(error, Missing) else "error:", error, file=sys.stderr)
         return 1
@@ -217,6 +219,11 @@ def main() -> int:
     args.output.write_text(text, encoding="utf-8")
     print(text)
     return 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    return write_report(parser, ROOT / "reports/convolution.md", lambda pinna, _: report(pinna))
 
 
 if __name__ == "__main__":

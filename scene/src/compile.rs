@@ -36,8 +36,8 @@ pub struct Compiled {
     pub channel_mask: Option<u32>,
     /// Every file that was read, the scene's own among them.
     pub inputs: Vec<PathBuf>,
-    /// How long each step of compiling took.
-    pub stages: Vec<(&'static str, Duration)>,
+    /// How long it took to build the output, the sounds and the engine.
+    pub stages: [Duration; 3],
 }
 
 /// What the parts of a scene are built with.
@@ -66,9 +66,8 @@ impl Scene {
     }
 
     fn build(&self, backend: &Backend) -> Result<Compiled, SceneError> {
-        let (mut stages, mut started) = (Vec::new(), Instant::now());
-        let mut lap =
-            |stage| stages.push((stage, std::mem::replace(&mut started, Instant::now()).elapsed()));
+        let mut started = Instant::now();
+        let mut lap = || std::mem::replace(&mut started, Instant::now()).elapsed();
         let in_source =
             |index: usize| move |error: SceneError| error.inside(format_args!("source[{index}]"));
 
@@ -101,9 +100,9 @@ impl Scene {
         context.config.max_buses = mixing::bus_count(&context);
 
         let output = self.output.build(&context).map_err(|error| error.inside("output"))?;
-        lap("output");
+        let for_output = lap();
         let sounds = sound::load_all(&context)?;
-        lap("sounds");
+        let for_sounds = lap();
         let pickups = output.output.receiver.pickups();
         let (controller, renderer) = pinna_engine::build(context.config.clone(), output.output)?;
         let buses = controller.rewire(|mixer| mixing::build(&context, mixer))?;
@@ -145,7 +144,7 @@ impl Scene {
             }
             voices.push(playing.voice);
         }
-        lap("graph");
+        let stages = [for_output, for_sounds, lap()];
 
         let widest = pickups.iter().map(|pickup| pickup.offset.length()).fold(0.0, f64::max);
         let ringing = if context.config.air.is_some() { AirFilter::TAIL_SECONDS } else { 0.0 };

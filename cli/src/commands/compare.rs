@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use pinna_datasets::AtomicFile;
+use pinna_datasets::{AtomicFile, check_output};
 use pinna_offline::compare::{self, Request, Workload};
+use pinna_scene::Scene;
 use pinna_scene::backend::Pace;
 
 use crate::flags::BackendFlags;
@@ -23,12 +24,13 @@ use crate::terminal::{self, Watch};
 Examples:
   pinna compare --report compare.html
   pinna compare 4x2x3000 --block 256 --baselines
+  pinna compare scene.toml --block 256
   pinna compare hall --backend gpu --live --lookahead 8")]
 pub struct Args {
-    /// A name below, or INSxOUTSxTAPS, which is a batch unless --block is given [default: the
-    /// named ones; hall only with a hardware GPU]
-    #[arg(value_name = "WORKLOAD")]
-    workloads: Vec<Workload>,
+    /// A name below; INSxOUTSxTAPS, which is a batch unless --block is given; or a scene, whose
+    /// render is timed stage by stage [default: the named ones; hall only with a hardware GPU]
+    #[arg(value_name = "WORKLOAD | SCENE.toml", value_parser = subject)]
+    subjects: Vec<Subject>,
     /// Add the classic paths: uniform partitions and the direct form
     #[arg(long)]
     baselines: bool,
@@ -48,12 +50,34 @@ pub struct Args {
     backend: BackendFlags,
 }
 
+#[derive(Clone)]
+enum Subject {
+    Workload(Workload),
+    Scene(PathBuf),
+}
+
+fn subject(word: &str) -> Result<Subject, String> {
+    let is_scene = word.to_lowercase().ends_with(".toml");
+    if is_scene { Ok(Subject::Scene(word.into())) } else { word.parse().map(Subject::Workload) }
+}
+
 pub fn run(args: Args) -> anyhow::Result<()> {
+    let (mut workloads, mut scenes) = (Vec::new(), Vec::new());
+    for subject in args.subjects {
+        match subject {
+            Subject::Workload(workload) => workloads.push(workload),
+            Subject::Scene(path) => scenes.push(Scene::load(path)?),
+        }
+    }
+    if let Some(report) = &args.report {
+        check_output(report, scenes.iter().filter_map(Scene::file))?;
+    }
     let watch = Watch::start("comparing")?;
     // A path that cannot be written should fail before the work, not after it.
     let report = args.report.as_ref().map(AtomicFile::create).transpose()?;
     let request = Request {
-        workloads: args.workloads,
+        workloads,
+        scenes,
         settings: args.backend.settings(if args.live { Pace::Live } else { Pace::Offline }),
         baselines: args.baselines,
         sweeps: report.is_some(),
@@ -73,5 +97,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     for note in &comparison.notes {
         writeln!(std::io::stderr(), "{note}").ok();
     }
-    terminal::print_json(&comparison.rows)
+    let rows = comparison.rows.iter().map(serde_json::to_value);
+    let rows = rows.chain(comparison.scenes.iter().map(serde_json::to_value));
+    terminal::print_json(&rows.collect::<Result<Vec<_>, _>>()?)
 }

@@ -4,6 +4,7 @@ mod bench;
 mod hardware;
 mod page;
 mod row;
+mod scene;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -17,8 +18,10 @@ pub use hardware::Hardware;
 use pinna_accel::Gpu;
 use pinna_dsp::convolve::ConvolveError;
 use pinna_dsp::convolve::cpu::Method;
+use pinna_scene::Scene;
 use pinna_scene::backend::{BackendError, Choice, Pace, Settings};
 pub use row::{Figures, Row};
+pub use scene::{SceneRow, Stages};
 use sweep::Sweeps;
 use workload::Signals;
 pub use workload::{RATE, Workload};
@@ -33,8 +36,11 @@ const LIVE_SECONDS: f64 = 3.0;
 /// What to compare.
 #[derive(Clone, Debug)]
 pub struct Request {
-    /// None means the named ones, with `hall` only if there is a hardware GPU to run it on.
+    /// With no scenes either, none means the named ones, with `hall` only if there is a hardware GPU
+    /// to run it on.
     pub workloads: Vec<Workload>,
+    /// Scenes, each timed as a whole render.
+    pub scenes: Vec<Scene>,
     /// [`Choice::Auto`] means the CPU and any adapter. A block replaces each workload's own, and
     /// [`Pace::Live`] adds a run against the clock for each workload that has one.
     pub settings: Settings,
@@ -55,6 +61,9 @@ pub enum CompareError {
     /// A convolution could not be built or run.
     #[error(transparent)]
     Convolve(#[from] ConvolveError),
+    /// A scene could not be rendered.
+    #[error(transparent)]
+    Render(#[from] crate::render::Error),
     /// The caller asked it to stop.
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
@@ -73,6 +82,8 @@ pub struct Comparison {
     pub hardware: Hardware,
     /// For each workload: the product's own paths, the CPU's first, and then any others.
     pub rows: Vec<Row>,
+    /// For each scene: the CPU, and then the GPU.
+    pub scenes: Vec<SceneRow>,
     /// What was left out, and why.
     pub notes: Vec<String>,
     sweeps: Option<Sweeps>,
@@ -99,7 +110,7 @@ pub fn run(request: &Request, progress: &dyn Progress) -> Result<Comparison, Com
         .flatten()
         .collect();
     let mut workloads = request.workloads.clone();
-    if workloads.is_empty() {
+    if workloads.is_empty() && request.scenes.is_empty() {
         workloads.extend(Workload::named());
         if hardware.adapter.is_none() || hardware.software_adapter {
             workloads.pop();
@@ -107,6 +118,17 @@ pub fn run(request: &Request, progress: &dyn Progress) -> Result<Comparison, Com
         }
     }
 
+    let mut scenes = Vec::new();
+    for scene in &request.scenes {
+        let rows = scene::measure(scene, settings, &back_ends, seconds, &hardware, &|| {
+            progress.advance(0.0)
+        })?;
+        if rows.len() < back_ends.len() {
+            let name = scene.file().unwrap_or("The scene".as_ref()).display();
+            notes.push(format!("{name} has no convolution for a GPU to take."));
+        }
+        scenes.extend(rows);
+    }
     let mut bench = Bench::new(hardware, seconds, settings.threads, progress);
     let (mut rows, count) = (Vec::new(), workloads.len());
     let whole = if request.sweeps { 0.4 } else { 1.0 };
@@ -142,7 +164,7 @@ pub fn run(request: &Request, progress: &dyn Progress) -> Result<Comparison, Com
         }
     }
     let sweeps = request.sweeps.then(|| Sweeps::measure(&mut bench, &back_ends)).transpose()?;
-    Ok(Comparison { hardware: bench.hardware, rows, notes, sweeps })
+    Ok(Comparison { hardware: bench.hardware, rows, scenes, notes, sweeps })
 }
 
 /// Blocks are checked until every tap has been heard for a while.
@@ -164,21 +186,35 @@ fn paths(request: &Request, workload: &Workload, back_ends: &[bool]) -> Vec<Path
     ways.into_iter().filter(|way| way.2).flat_map(on_each).collect()
 }
 
+fn write_table(
+    f: &mut fmt::Formatter<'_>,
+    (header, cells): (Vec<String>, Vec<Vec<String>>),
+) -> fmt::Result {
+    if cells.is_empty() {
+        return Ok(());
+    }
+    let lines = || std::iter::once(&header).chain(&cells);
+    let width = |column: usize| lines().map(|line| line[column].chars().count()).max();
+    let widths: Vec<_> = (0..header.len()).filter_map(width).collect();
+    for line in lines() {
+        let pad = |(column, (cell, &width)): (usize, (&String, &usize))| match column {
+            ..row::TEXT_COLUMNS => format!("{cell:<width$}"),
+            _ => format!("{cell:>width$}"),
+        };
+        let padded: Vec<_> = line.iter().zip(&widths).enumerate().map(pad).collect();
+        writeln!(f, "{}", padded.join("  "))?;
+    }
+    writeln!(f)
+}
+
 impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (header, cells) = row::table(&self.rows);
-        let lines = || std::iter::once(&header).chain(&cells);
-        let width = |column: usize| lines().map(|line| line[column].chars().count()).max();
-        let widths: Vec<_> = (0..header.len()).filter_map(width).collect();
-        for line in lines() {
-            let pad = |(column, (cell, &width)): (usize, (&String, &usize))| match column {
-                ..row::TEXT_COLUMNS => format!("{cell:<width$}"),
-                _ => format!("{cell:>width$}"),
-            };
-            let padded: Vec<_> = line.iter().zip(&widths).enumerate().map(pad).collect();
-            writeln!(f, "{}", padded.join("  "))?;
+        write_table(f, row::table(&self.rows))?;
+        write_table(f, scene::table(&self.scenes))?;
+        write!(f, "s/s is seconds for a second of audio.")?;
+        if !self.scenes.is_empty() {
+            write!(f, "\n{}", scene::LEGEND)?;
         }
-        write!(f, "\ns/s is seconds for a second of audio at 48 kHz.")?;
         for (name, value) in self.hardware.facts() {
             write!(f, "\n{name}: {value}")?;
         }

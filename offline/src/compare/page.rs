@@ -1,7 +1,7 @@
 //! A comparison as a page of tables and charts.
 
 use super::sweep::{self, Sweeps, USUAL_BLOCK, USUAL_CHANNELS, USUAL_TAPS};
-use super::{Comparison, Row, row};
+use super::{Comparison, Row, row, scene};
 use crate::report::{Axis, Figure, Page, Series};
 
 const COST: &str = "seconds for a second of audio";
@@ -16,13 +16,19 @@ impl Comparison {
         if let Some(caveat) = self.hardware.caveat() {
             page.warning(caveat);
         }
-        let (header, cells) = row::table(&self.rows);
-        page.heading("Workloads").table(header, cells).paragraph(
+        if !self.scenes.is_empty() {
+            let (header, cells) = scene::table(&self.scenes);
+            page.heading("Scenes").table(header, cells).paragraph(scene::LEGEND);
+        }
+        if !self.rows.is_empty() {
+            let (header, cells) = row::table(&self.rows);
+            page.heading("Workloads").table(header, cells).paragraph(
             "s/s is seconds for a second of audio at 48 kHz, in the best of several passes, with \
              the GPU's transfers included. A workload with no block is a batch, and includes \
              preparing its filters. Load is a block's time over its period. The error is against \
              float64. Latency is in frames.",
         );
+        }
         for note in &self.notes {
             page.paragraph(note);
         }

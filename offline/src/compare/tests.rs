@@ -8,7 +8,14 @@ use crate::Unwatched;
 fn request(workload: &str, choice: Choice, block: Option<usize>) -> Request {
     let settings = Settings { choice, block, ..Settings::default() };
     let workloads = vec![workload.parse().unwrap()];
-    Request { workloads, settings, baselines: true, sweeps: false, seconds: 0.02 }
+    Request {
+        workloads,
+        scenes: Vec::new(),
+        settings,
+        baselines: true,
+        sweeps: false,
+        seconds: 0.02,
+    }
 }
 
 #[test]

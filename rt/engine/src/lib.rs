@@ -19,6 +19,10 @@
 //! # Ok::<(), pinna_engine::Error>(())
 //! ```
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/engine.md")]
+struct Guide;
+
 mod clip;
 mod config;
 mod control;

@@ -4,7 +4,7 @@ mod pool;
 mod team;
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use pinna_dsp::lanes::CELL;
 use pinna_dsp::{BlockMut, Executor, Fault};
@@ -41,6 +41,7 @@ pub struct Renderer {
     /// How much of the last cell, and of the last quantum, has been used.
     cell_used: usize,
     quantum_used: usize,
+    busy: [Duration; 2],
     is_closed: bool,
 }
 
@@ -72,6 +73,7 @@ impl Renderer {
             quantum: config.quantum,
             cell_used: CELL,
             quantum_used: config.quantum,
+            busy: Default::default(),
             is_closed: false,
         }
     }
@@ -89,6 +91,11 @@ impl Renderer {
     /// The frames that the graph makes at a time.
     pub fn quantum(&self) -> usize {
         self.quantum
+    }
+
+    /// The time spent so far on the voices, and on the graph of buses, effects and decoder.
+    pub fn busy(&self) -> [Duration; 2] {
+        self.busy
     }
 
     /// The first fault of any node in the graph. That node has been silent since.
@@ -150,7 +157,7 @@ impl Renderer {
     }
 
     fn run_quantum(&mut self) {
-        let mut done = 0;
+        let (started, mut done) = (Instant::now(), 0);
         while done < self.quantum {
             if self.cell_used == CELL {
                 self.run_cell();
@@ -164,7 +171,9 @@ impl Renderer {
             });
             (done, self.cell_used) = (done + count, self.cell_used + count);
         }
+        let mixed = Instant::now();
         self.schedule.run();
+        self.busy = [self.busy[0] + (mixed - started), self.busy[1] + mixed.elapsed()];
         self.telemetry.end_quantum(&self.schedule);
         self.quantum_used = 0;
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pinna_acoustics::Air;
-use pinna_dsp::convolve::{Fade, Filters, cpu};
+use pinna_dsp::convolve::{ConvolveError, Fade, Filters, cpu};
 use pinna_dsp::executor::Pool;
 use pinna_dsp::node::ConvolverNode;
 use pinna_dsp::random::Random;
@@ -146,10 +146,12 @@ fn a_hundred_thousand_blocks_of_churn_allocate_and_free_nothing() {
                     .then(|| inserts.remove(0))
                     .map_or(Ok(()), |(bus, node)| mixer.remove_insert(bus, node))
             }),
-            (27, _) if block % 8 == 0 => Ok(convolution
-                .updater
-                .replace(&filters, Fade { start: 0, frames: 100 })
-                .unwrap_or(())),
+            (27, _) if block % 8 == 0 => {
+                match convolution.updater.replace(&filters, Fade { start: 0, frames: 100 }) {
+                    Err(ConvolveError::Busy) => Ok(()),
+                    other => other.map_err(Error::from),
+                }
+            }
             _ => Ok(()),
         };
         assert!(matches!(result, Ok(()) | Err(Error::PoolFull(_))), "{result:?}");

@@ -1,0 +1,113 @@
+//! `pinna render`, `pinna examples` and `pinna compare` on scenes, as whole processes.
+
+mod common;
+
+use std::fs;
+
+use common::Folder;
+
+const SCENE: &str = "[[source]]\nfile = 'in.wav'\nposition = [2, 1, 0]\n";
+
+fn with_scene(text: &str) -> Folder {
+    let folder = Folder::new();
+    fs::write(folder.path("scene.toml"), text).unwrap();
+    folder
+}
+
+fn read(folder: &Folder, name: &str) -> (hound::WavSpec, Vec<f32>) {
+    let reader = hound::WavReader::open(folder.path(name)).unwrap();
+    (reader.spec(), reader.into_samples().map(Result::unwrap).collect())
+}
+
+#[test]
+fn every_example_renders_without_clipping() {
+    let folder = Folder::new();
+    let (listing, _) = folder.run("examples -o scenes");
+    assert_eq!(
+        listing.lines().count(),
+        fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../experiments/scenes"))
+            .unwrap()
+            .count()
+    );
+    for scene in listing.lines().filter_map(|line| line.split(' ').next()) {
+        let summary = folder.json(&format!("render {scene} -o example.wav"));
+        let (spec, samples) = read(&folder, "example.wav");
+        let peak = samples.iter().fold(0.0, |most, x| x.abs().max(most));
+        assert!((0.02..1.0).contains(&peak), "{scene}: {peak}");
+        assert_eq!(summary["frames"], samples.len() / usize::from(spec.channels));
+        assert!((summary["peak"].as_f64().unwrap() - f64::from(peak)).abs() < 1e-6);
+    }
+    fs::write(folder.path("scenes/flyby.toml"), "mine").unwrap();
+    folder.refuses("flyby.toml exists", || folder.command("examples -o scenes").output().unwrap());
+    assert_eq!(fs::read(folder.path("scenes/flyby.toml")).unwrap(), b"mine");
+}
+
+#[test]
+fn the_readme_scene_renders() {
+    let readme = include_str!("../../README.md");
+    let scene = readme.split("```toml").nth(1).unwrap().split("```").next().unwrap();
+    let folder = with_scene(scene);
+    fs::rename(folder.path("in.wav"), folder.path("talker.wav")).unwrap();
+    pinna_datasets::sofa::write_head(
+        folder.path("head.sofa"),
+        &pinna_datasets::builtin_head(),
+        &[],
+    )
+    .unwrap();
+    assert_eq!(folder.json("render scene.toml -o out.wav")["channels"], 2);
+}
+
+#[test]
+fn a_bad_scene_is_refused_at_its_line_and_changes_nothing() {
+    let folder = with_scene(&SCENE.replace("position", "positon"));
+    let want = "scene.toml:3:1: source[0].positon: unknown key; did you mean `position`?\n    3 | positon = [2, 1, 0]\n      | ^^^^^^^\n";
+    folder.refuses(want, || folder.command("render scene.toml -o out.wav").output().unwrap());
+    folder.refuses("absent.toml", || {
+        folder.command("render absent.toml -o out.wav").output().unwrap()
+    });
+    folder.refuses("not UTF-8", || folder.command("render in.wav -o out.wav").output().unwrap());
+}
+
+#[test]
+fn no_input_can_be_the_output() {
+    let folder = with_scene(SCENE);
+    for name in ["in.wav", "scene.toml"] {
+        let before = fs::read(folder.path(name)).unwrap();
+        folder.refuses(name, || {
+            folder.command(&format!("render scene.toml -o ./{name}")).output().unwrap()
+        });
+        assert_eq!(fs::read(folder.path(name)).unwrap(), before);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupted_render_changes_nothing() {
+    let folder = with_scene("duration = 1e5\n[[source]]\nsignal = 'pink'\nposition = [1, 0, 0]");
+    let before = folder.files();
+    folder.refuses("interrupted", || {
+        let mut command = folder.command("render scene.toml -o out.wav");
+        let mut child = command.stderr(std::process::Stdio::piped()).spawn().unwrap();
+        while folder.files() == before && child.try_wait().unwrap().is_none() {
+            std::thread::yield_now();
+        }
+        std::process::Command::new("sh")
+            .args(["-c", &format!("kill -INT {}", child.id())])
+            .status()
+            .unwrap();
+        child.wait_with_output().unwrap()
+    });
+}
+
+#[test]
+fn compare_times_a_scene_stage_by_stage() {
+    let folder = with_scene(SCENE);
+    let rows = folder.json("compare scene.toml --block 128 --seconds 0.01");
+    let (stages, seconds) = (&rows[0]["stages_s"], rows[0]["timed_audio_s"].as_f64().unwrap());
+    let render = stages["voices"].as_f64().unwrap() + stages["buses"].as_f64().unwrap();
+    assert!(render > 0.0 && render <= seconds * rows[0]["wall_s_per_audio_s"].as_f64().unwrap());
+    assert!(rows[0]["backend"] == "cpu" && rows[0]["error_db"].is_null());
+    if pinna_accel::testing::gpu_or_skip().is_some() {
+        assert!(rows[1]["backend"] == "gpu" && rows[1]["error_db"].as_f64().unwrap() < -110.0);
+    }
+}
