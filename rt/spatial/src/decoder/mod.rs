@@ -20,7 +20,7 @@ use crate::harmonics::MAX_ORDER;
 use crate::{Coverage, Head, model};
 
 /// Rises whenever a change to a method changes its filters, so that stored ones are not reused.
-pub const REVISION: u32 = 1;
+pub const REVISION: u32 = 2;
 
 /// How the filters are found.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -215,7 +215,7 @@ pub fn design(
         };
         // Every method holds the gaps down itself. What can undo that is the cut to length, which
         // fills in the bass of a head that has little.
-        let excess_db = watch.excess_db(&problem.coefficients(&filters));
+        let excess_db = watch.excess_db(&filters);
         if excess_db <= gaps::LIMIT_DB {
             return Ok(problem.decoder(&filters));
         }

@@ -1,6 +1,6 @@
 //! What every method starts from: the head's spectra on the design's grid, with area weights.
 
-use std::f64::consts::PI;
+use std::f64::consts::{PI, TAU};
 use std::sync::Arc;
 
 use glam::DVec3;
@@ -26,6 +26,9 @@ const LEAD_S: f64 = 1.25e-3;
 /// Added to every power, for heads with silent bands or ears; the head's mean power is 1.
 pub const SILENCE: f32 = 1e-9;
 
+/// The lowest bands are narrower than the design's bins, so the gaps are checked on these too.
+pub const BASS: Grid = Grid { step_hz: 12.5, bins: 60 };
+
 /// Filters for N3D input and a head of unit level: `taps` values for each ear and channel.
 pub type Filters = Vec<f32>;
 
@@ -43,6 +46,8 @@ pub struct Problem {
     /// The transforms' bins, up to the lower of the two Nyquist frequencies.
     pub grid: Grid,
     pub bands: Vec<Band>,
+    /// The lowest of them, on [`BASS`].
+    pub bass_bands: Vec<Band>,
     /// The measured directions, then those that fill the gaps.
     pub directions: Vec<DVec3>,
     pub measured: usize,
@@ -50,6 +55,8 @@ pub struct Problem {
     pub areas: Vec<f64>,
     /// By tile of directions.
     pub spectra: Vec<Vec<Lanes>>,
+    /// The same on [`BASS`], of the whole responses.
+    pub bass: Vec<Vec<Lanes>>,
     /// Directions in which the level must be watched.
     pub gaps: Vec<DVec3>,
     /// The mean time in seconds that holds a measured response's energy from 5 % to 95 %.
@@ -101,6 +108,10 @@ impl Problem {
         let transform =
             Transform::new(grid, head.sample_rate(), frames, origin, |hz| edge(hz) / level);
 
+        let all = 0..chosen[0].taps[0].len();
+        let bass = Transform::new(BASS, head.sample_rate(), all, origin, |_| 1.0 / level);
+
+        let bands = |grid| erb::bands(grid, sample_rate.min(head.sample_rate()), 1e-3);
         let mut planner = RealFftPlanner::new();
         Self {
             order,
@@ -109,11 +120,13 @@ impl Problem {
             lead,
             half,
             grid,
-            bands: erb::bands(grid, sample_rate.min(head.sample_rate()), 1e-3),
+            bands: bands(grid),
+            bass_bands: bands(BASS).into_iter().filter(|band| band.centre_hz < 400.0).collect(),
             directions,
             measured,
             areas,
             spectra: transform.tiles(&chosen, executor),
+            bass: bass.tiles(&chosen, executor),
             gaps: coverage.gaps.clone(),
             smear_s: smear / head_rate,
             level,
@@ -149,6 +162,22 @@ impl Problem {
             time.rotate_left(self.lead);
             self.forward.process(&mut time, &mut bins).expect("the plan made the buffers");
             for (bin, value) in bins[..self.grid.bins].iter().enumerate() {
+                let [re, im] = self.places(filter, bin);
+                (rows[re], rows[im]) = (value.re, value.im);
+            }
+        }
+        rows
+    }
+
+    /// The frequency responses of filters on [`BASS`], with their lead-in.
+    pub fn bass_coefficients(&self, filters: &[f32]) -> Vec<f32> {
+        let mut rows = vec![0.0; PARTS * BASS.bins * self.width()];
+        for bin in 0..BASS.bins {
+            let step = -TAU * BASS.hz(bin) / f64::from(self.sample_rate);
+            let turns: Vec<_> =
+                (0..self.taps).map(|tap| Complex32::cis((step * tap as f64) as f32)).collect();
+            for (filter, taps) in filters.chunks_exact(self.taps).enumerate() {
+                let value: Complex32 = turns.iter().zip(taps).map(|(turn, tap)| turn * tap).sum();
                 let [re, im] = self.places(filter, bin);
                 (rows[re], rows[im]) = (value.re, value.im);
             }

@@ -16,7 +16,7 @@ use self::directional::Directional;
 use self::lbfgs::Vector;
 use self::smear::Smear;
 use super::gaps::Watch;
-use super::problem::{Filters, Problem, SILENCE};
+use super::problem::{Filters, Problem};
 use crate::erb::BANDS;
 use crate::harmonics::channels;
 use crate::spectra::PARTS;
@@ -41,7 +41,7 @@ pub fn refine(
     start: Filters,
     executor: &dyn Executor,
 ) -> Filters {
-    let mut loss = Loss::new(problem, watch.loudest);
+    let mut loss = Loss::new(problem, watch.limits());
     let whitening = Whitening::new(problem, &loss.directional);
     let descend = |loss: &Loss, from: Vector, steps: usize| {
         let objective = |taps: &Vector| loss.evaluate(taps, executor);
@@ -74,8 +74,7 @@ struct Loss<'a> {
 
 impl<'a> Loss<'a> {
     fn new(problem: &'a Problem, limits: [f32; BANDS]) -> Self {
-        let directional =
-            Directional::new(problem, limits.map(|limit| limit * GAP_LIMIT + SILENCE));
+        let directional = Directional::new(problem, limits.map(|limit| limit * GAP_LIMIT));
         Self { problem, directional, diffuse: Diffuse::new(problem), smear: Smear::new(problem) }
     }
 
@@ -166,7 +165,7 @@ mod tests {
         let problem = Problem::new(&head, &Coverage::of(&head), 2, 16_000, 64, &Inline);
         let watch = Watch::new(&problem);
         // Low limits bring the guard on the gaps into play.
-        let loss = Loss::new(&problem, watch.loudest.map(|power| power / 4.0));
+        let loss = Loss::new(&problem, watch.limits().map(|power| power / 4.0));
         let mut random = Random::new(3);
         let mut noise = |count| Vector::from(random.noise(count));
         let start = Vector::from(magls::fit(&problem, &watch, 1_500.0));
