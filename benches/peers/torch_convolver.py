@@ -99,7 +99,8 @@ def capture(step: Callable[[], None]) -> Callable[[], None]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return graph.replay
+    replay: Callable[[], None] = graph.replay
+    return replay
 
 
 def reference(signal: NDArray[np.float32], filters: NDArray[np.float32]) -> NDArray[np.float64]:

@@ -31,7 +31,7 @@ impl Folder {
 
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(PINNA);
-        command.args(words.split(' ')).current_dir(&self.0);
+        command.args(words.split(' ')).current_dir(&self.0).env("PINNA_CACHE", "");
         command
     }
 

@@ -166,15 +166,6 @@ pub struct Ramps {
     pub rise: [Tile; LANES],
 }
 
-static SHARES: Row = {
-    let (mut shares, mut frame) = ([0.0; CELL], 0);
-    while frame < CELL {
-        shares[frame] = frame as f32 / CELL as f32;
-        frame += 1;
-    }
-    Row(shares)
-};
-
 /// Adds the rows listed in `lanes`, in that order, to each channel at its ramped gain.
 #[simd]
 pub fn mix<S: Simd>(
@@ -184,23 +175,27 @@ pub fn mix<S: Simd>(
     gains: &Ramps,
     channels: &mut [Row],
 ) {
-    let (fours, rest) = channels.as_chunks_mut::<4>();
-    for (index, four) in fours.iter_mut().enumerate() {
-        mix_some::<S, 4, 2>(simd, rows, lanes, gains, 4 * index, four);
+    let per_vector = S::f32s::LEN as f32 / CELL as f32;
+    let mut steps = gains.rise;
+    steps.iter_mut().flat_map(|tile| &mut tile.0).for_each(|step| *step *= per_vector);
+    let gains = [&gains.start, &steps];
+    let (pairs, rest) = channels.as_chunks_mut::<2>();
+    for (index, pair) in pairs.iter_mut().enumerate() {
+        mix_some::<S, 2, 4>(simd, rows, lanes, gains, 2 * index, pair);
     }
-    for (index, one) in rest.iter_mut().enumerate() {
-        let one = std::array::from_mut(one);
-        mix_some::<S, 1, 8>(simd, rows, lanes, gains, 4 * fours.len() + index, one);
+    if let [last] = rest {
+        mix_some::<S, 1, 8>(simd, rows, lanes, gains, 2 * pairs.len(), std::array::from_mut(last));
     }
 }
 
-/// Keeps the sums of `CHANNELS` channels over `VECTORS` vectors of frames in registers.
+/// Keeps the sums of `CHANNELS` channels over `VECTORS` vectors of frames in registers. The gains
+/// step from one vector to the next by additions, which leaves the multipliers to the sums.
 #[inline(always)]
 fn mix_some<S: Simd, const CHANNELS: usize, const VECTORS: usize>(
     simd: S,
     rows: &[Row; LANES],
     lanes: &[u8],
-    gains: &Ramps,
+    [starts, steps]: [&[Tile; LANES]; 2],
     first: usize,
     channels: &mut [Row; CHANNELS],
 ) {
@@ -210,6 +205,8 @@ fn mix_some<S: Simd, const CHANNELS: usize, const VECTORS: usize>(
         let span = |vector: usize| {
             (part * VECTORS + vector) * width..(part * VECTORS + vector + 1) * width
         };
+        let elapsed =
+            S::f32s::from_fn(simd, |lane| lane as f32 / width as f32) + (part * VECTORS) as f32;
         let mut sums = [[zero; VECTORS]; CHANNELS];
         for (sums, channel) in sums.iter_mut().zip(channels.iter()) {
             for (vector, sum) in sums.iter_mut().enumerate() {
@@ -218,13 +215,13 @@ fn mix_some<S: Simd, const CHANNELS: usize, const VECTORS: usize>(
         }
         for &lane in lanes {
             let lane = usize::from(lane) % LANES;
-            let (row, start, rise) =
-                (&rows[lane], &gains.start[lane].0[first..], &gains.rise[lane].0[first..]);
-            for (channel, sums) in sums.iter_mut().enumerate() {
+            for (channel, sums) in (first..).zip(&mut sums) {
+                let step = S::f32s::splat(simd, steps[lane].0[channel]);
+                let mut gain = elapsed.mul_add(step, starts[lane].0[channel]);
                 for (vector, sum) in sums.iter_mut().enumerate() {
-                    let share = S::f32s::from_slice(simd, &SHARES.0[span(vector)]);
-                    let gain = share.mul_add(rise[channel], start[channel]);
-                    *sum = S::f32s::from_slice(simd, &row.0[span(vector)]).mul_add(gain, *sum);
+                    *sum =
+                        S::f32s::from_slice(simd, &rows[lane].0[span(vector)]).mul_add(gain, *sum);
+                    gain += step;
                 }
             }
         }
