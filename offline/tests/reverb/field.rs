@@ -44,6 +44,15 @@ fn an_ambisonic_tail_is_diffuse_at_every_order() {
 }
 
 #[test]
+fn the_late_tail_comes_from_no_direction() {
+    for reverb in both(&Tail::new(Bands::splat(1.0)), RATE) {
+        let output = response(&mut effect(reverb, &Receiver::Ambisonics(1)), 256);
+        let late = output.slice(3_000..output.frames());
+        assert!((1..4).all(|axis| correlation(late.channel(0), late.channel(axis)).abs() < 0.05));
+    }
+}
+
+#[test]
 fn microphones_are_as_coherent_as_in_a_diffuse_field() {
     let places = [0.0, 0.01, 0.07, 0.3];
     let receiver = Receiver::Microphones(places.map(|x| DVec3::new(0.6, 0.0, 0.8) * x).to_vec());

@@ -1,5 +1,7 @@
 //! A feedback delay network of sixteen lines.
 
+use std::f32::consts::FRAC_1_SQRT_2;
+
 use fearless_simd::dispatch;
 
 use super::network::{self, Matrix, Network};
@@ -41,9 +43,10 @@ pub struct Fdn {
     tone: Tone,
     diffusers: Vec<Allpass>,
     network: Box<Network>,
-    /// How far along its line each output is taken. They are spread over one trip round the
-    /// network, so that the tail starts at the predelay and has no gap.
-    taps: [usize; STREAMS],
+    /// The (line, delay) of each output's two taps. They are spread over one trip round the network,
+    /// so that the tail starts at the predelay and has no gap. A later tap is louder at any moment;
+    /// pairing late with early keeps the outputs equal, and so the field free of any direction.
+    taps: [[(usize, usize); 2]; STREAMS],
     tail: usize,
     level: Level,
 }
@@ -73,9 +76,13 @@ impl Fdn {
         let levels = tail.level_db.zip(tail.rt60, |db, time| db + power_to_db(lost(time)));
 
         let mean = delays.iter().sum::<usize>() / STREAMS;
-        let tap =
-            |line: usize| (line * 7 % STREAMS) as f64 + random.uniform(0.0, line.min(1) as f64);
-        let taps = std::array::from_fn(tap).map(|place| (place * mean as f64) as usize / STREAMS);
+        let taps = std::array::from_fn(|n| {
+            let places = [n, 2 * STREAMS - 1 - n].map(|place| {
+                let place = place as f64 + random.uniform(0.0, place.min(1) as f64);
+                (place * mean as f64) as usize / (2 * STREAMS)
+            });
+            [(7 * n % STREAMS, places[0]), (7 * (STREAMS - 1 - n) % STREAMS, places[1])]
+        });
         // An all-pass rings for 19 times its delay, which must be short beside any band's decay.
         let smear = diffusion * (mean as f64 / 5.0).min(shortest * rate / 80.0);
         let diffuser = |share: f64| Allpass::new((share * smear) as usize, 0.7 * diffusion.sqrt());
@@ -161,9 +168,14 @@ impl Node for Fdn {
             self.tone.process(samples);
             self.diffusers.iter_mut().for_each(|allpass| allpass.process(samples));
             dispatch!(self.level, simd => network::run(simd, &mut self.network, samples));
-            let lines = self.network.lines.iter().zip(self.taps);
-            for (to, (line, tap)) in output.slice(span).iter_mut().zip(lines) {
-                to.copy_from_slice(&line.read(tap + count)[..count]);
+            for (n, (to, taps)) in output.slice(span).iter_mut().zip(self.taps).enumerate() {
+                let [early, late] =
+                    taps.map(|(line, tap)| self.network.lines[line].read(tap + count));
+                // Two outputs share their lines: one takes the sum, and the other the difference.
+                let sign = if n < STREAMS / 2 { 1.0 } else { -1.0 };
+                for ((to, early), late) in to.iter_mut().zip(early).zip(late) {
+                    *to = FRAC_1_SQRT_2 * (early + sign * late);
+                }
             }
         }
         Ok(())
