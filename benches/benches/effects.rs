@@ -56,6 +56,7 @@ fn filters(criterion: &mut Criterion) {
 
 fn reverbs(criterion: &mut Criterion) {
     let tail = Tail::new(Bands([2.2, 2.1, 2.0, 1.9, 1.7, 1.4, 1.1, 0.8]));
+    let short = Tail::new(Bands::from_list(&[2.0, 1.8, 1.6]).unwrap());
     let fdn = |modulation| -> Box<dyn Reverb> {
         Box::new(Fdn::new(&tail, FdnSettings { modulation, ..Default::default() }, RATE).unwrap())
     };
@@ -65,6 +66,11 @@ fn reverbs(criterion: &mut Criterion) {
     let array = (0..8).map(|index| DVec3::Y * 0.05 * f64::from(index)).collect();
     for (name, reverb, receiver) in [
         ("fdn", fdn(0.0), Receiver::Ambisonics(3)),
+        (
+            "fdn-three-bands",
+            Box::new(Fdn::new(&short, FdnSettings::default(), RATE).unwrap()),
+            Receiver::Ambisonics(3),
+        ),
         ("fdn-modulated", fdn(0.5), Receiver::Ambisonics(3)),
         ("fdn-order-7", fdn(0.0), Receiver::Ambisonics(7)),
         ("fdn-8-microphones", fdn(0.0), Receiver::Microphones(array)),

@@ -6,7 +6,7 @@ use crate::section::Section;
 /// A [`Section`] with any gain at 0 Hz. It stays bounded however fast its coefficients change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct StateVariable {
-    /// The prototype with its `b0` set to 1.
+    /// The prototype with a `b0` of 1, which moves the state on.
     section: Section,
     /// The weights of `s1`, `s2` and `v` in the output.
     weights: [f32; 3],

@@ -117,6 +117,20 @@ fn the_state_variable_filter_stays_bounded_when_every_frame_has_another_cutoff()
 }
 
 #[test]
+fn the_tone_has_its_levels_in_any_blocks() {
+    let levels = Bands([0.0, -3.0, 2.0, 5.0, 0.0, -6.0, -12.0, -15.0]);
+    let [whole, parts] = [128, 3].map(|block| {
+        let (mut tone, mut taps) = (Tone::new("", levels, 48_000).unwrap(), click(1, 9_000));
+        taps.samples_mut().chunks_mut(block).for_each(|cell| tone.process(cell));
+        taps.into_samples()
+    });
+    assert!(whole[0] != 0.0 && whole.iter().zip(parts).all(|(a, b)| (a - b).abs() < 1e-15));
+    for (hz, want) in crate::bands::CENTRES_HZ.into_iter().zip(levels.0) {
+        assert!((20.0 * transform(&whole, hz / 48e3).norm().log10() - want).abs() < 0.02);
+    }
+}
+
+#[test]
 fn unusable_settings_are_refused_by_name() {
     let name = |settings| Filter::new(settings, 1, 48_000).err().unwrap().name;
     assert_eq!(name(FilterSettings::new(Mode::Lowpass, 24_000.0)), "frequency");

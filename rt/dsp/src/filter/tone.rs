@@ -1,17 +1,31 @@
 //! The graphic equaliser, running on one signal.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f32x8};
+use fearless_simd_macros::simd;
+
 use super::flush;
 use crate::Bands;
-use crate::bands::{CENTRES_HZ, EqualizerDesign};
+use crate::bands::{BANDS, CENTRES_HZ, EqualizerDesign};
 use crate::section::{Section, response_db};
 use crate::setting::SettingError;
+use crate::simd::Level;
 use crate::units::{db_to_gain, gain_to_db};
 
 /// A fixed level in each band.
 #[derive(Clone, Debug)]
 pub struct Tone {
     gain: f32,
-    shelves: Vec<(Section, [f32; 2])>,
+    /// None if the bands are all alike.
+    shelves: Option<Shelves>,
+    level: Level,
+}
+
+/// A [`Section`] in each lane.
+#[derive(Clone, Debug)]
+struct Shelves {
+    coefficients: [[f32; BANDS]; 5],
+    state: [[f32; BANDS]; 2],
 }
 
 impl Tone {
@@ -20,8 +34,9 @@ impl Tone {
 
     /// An equaliser for levels in dB, which an error calls `name`.
     pub fn new(name: &'static str, db: Bands, sample_rate: u32) -> Result<Self, SettingError> {
+        let level = crate::simd::level();
         if let Some(db) = db.uniform() {
-            return Ok(Self { gain: db_to_gain(db) as f32, shelves: Vec::new() });
+            return Ok(Self { gain: db_to_gain(db) as f32, shelves: None, level });
         }
         let equalizer = EqualizerDesign::new(sample_rate).design(db.map(db_to_gain));
         let shelves: Vec<_> =
@@ -36,16 +51,44 @@ impl Tone {
                 return Err(SettingError { name, problem });
             }
         }
-        let shelves = shelves.into_iter().map(|shelf| (shelf, [0.0; 2])).collect();
-        Ok(Self { gain: equalizer.gain as f32, shelves })
+        let lanes = |n: usize| {
+            std::array::from_fn(|lane| shelves.get(lane).unwrap_or(&Section::IDENTITY).0[n])
+        };
+        let shelves =
+            Some(Shelves { coefficients: std::array::from_fn(lanes), state: [[0.0; BANDS]; 2] });
+        Ok(Self { gain: equalizer.gain as f32, shelves, level })
     }
 
     /// Filters the next samples, which should be no more than a cell.
     pub fn process(&mut self, samples: &mut [f32]) {
-        for sample in samples {
-            let shelves = self.shelves.iter_mut();
-            *sample = shelves.fold(self.gain * *sample, |x, (shelf, state)| shelf.step(state, x));
+        samples.iter_mut().for_each(|sample| *sample *= self.gain);
+        if let Some(shelves) = &mut self.shelves {
+            dispatch!(self.level, simd => run(simd, shelves, samples));
         }
-        self.shelves.iter_mut().for_each(|(_, state)| *state = state.map(flush));
     }
+}
+
+/// Each lane is a sample behind the one before it, so that all the shelves step at once. The
+/// pipeline fills and drains within the call, and so adds no delay.
+#[simd]
+fn run<S: Simd>(simd: S, shelves: &mut Shelves, samples: &mut [f32]) {
+    let [p, q, r, c, d] = &shelves.coefficients;
+    let (p, q) = (f32x8::from_slice(simd, p), f32x8::from_slice(simd, q));
+    let (r, c) = (f32x8::from_slice(simd, r), f32x8::from_slice(simd, c));
+    let (d, count) = (f32x8::from_slice(simd, d), samples.len());
+    let mut s1 = f32x8::from_slice(simd, &shelves.state[0]);
+    let mut s2 = f32x8::from_slice(simd, &shelves.state[1]);
+    let (mut y, mut places) = (f32x8::splat(simd, 0.0), f32x8::from_fn(simd, |n| -(n as f32)));
+    for step in 0..count + BANDS - 1 {
+        let x = y.shift_elements_right::<1>(samples.get(step).copied().unwrap_or(0.0));
+        let v = x - s2;
+        y = d.mul_add(v, c.mul_add(s1, s2));
+        let (next1, next2) = (q.mul_add(v, p * s1), r.mul_add(v, q.mul_add(s1, s2)));
+        let busy = places.simd_ge(0.0) & places.simd_lt(count as f32);
+        (s1, s2, places) = (busy.select(next1, s1), busy.select(next2, s2), places + 1.0);
+        if let Some(done) = step.checked_sub(BANDS - 1) {
+            samples[done] = y.to_array()[BANDS - 1];
+        }
+    }
+    shelves.state = [s1.to_array().map(flush), s2.to_array().map(flush)];
 }

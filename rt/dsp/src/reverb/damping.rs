@@ -15,6 +15,7 @@ use crate::setting::SettingError;
 /// A gain, and a shelf between each two bands.
 pub struct Damping {
     pub gain: f64,
+    /// One that would change no decay time by 0.1 % is left as the identity.
     pub shelves: Vec<[Section; 2]>,
     /// The longest decay time at any frequency.
     pub longest: f64,
@@ -59,21 +60,25 @@ pub fn design(rt60: &Bands, frames: usize, sample_rate: u32) -> Result<Damping, 
         let ratio = time / rt60.0[below].max(rt60.0[above]);
         let allowed = if place == below as f64 { 0.98..=1.02 } else { 0.0..=1.25 };
         if !allowed.contains(&ratio) {
+            let hz = CENTRES_HZ[below];
             let problem = format!(
-                "changes too steeply around {hz:.0} Hz for a delay network; keep neighbouring \
+                "changes too steeply around {hz} Hz for a delay network; keep neighbouring \
                  bands within a factor of 3, or use convolution"
             );
             return Err(SettingError { name: "rt60", problem });
         }
         longest = longest.max(time);
     }
+    let negligible = 1e-3 * level_by_time.abs() / longest;
     let shelf = |(pair, edge): (&[f64], &f64)| {
+        if (pair[1] - pair[0]).abs() < negligible {
+            return [Section::IDENTITY; 2];
+        }
         let root = ((pair[1] - pair[0]) / 4.0).exp();
         let dampings = [1.0, 3.0].map(|n| 2.0 * (n * PI / 8.0).cos());
         dampings.map(|k| Section::new(edge * root.sqrt(), k, k * root, root * root))
     };
-    let flat = rt60.0[..bands].iter().all(|&time| time == rt60.0[0]);
-    let shelves = plateaus.windows(2).zip(&edges).filter(|_| !flat).map(shelf).collect();
+    let shelves = plateaus.windows(2).zip(&edges).map(shelf).collect();
     Ok(Damping { gain: plateaus[0].exp(), shelves, longest })
 }
 

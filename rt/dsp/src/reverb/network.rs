@@ -9,6 +9,7 @@ use crate::effect::Line;
 use crate::filter::flush;
 use crate::lanes::{self, CELL, LANES, Row, Tile};
 use crate::random::Random;
+use crate::section::Section;
 
 /// The orthogonal matrix that scatters each line into all sixteen, with equal weights.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,14 +55,19 @@ impl Network {
         sample_rate: u32,
         random: &mut Random,
     ) -> Self {
-        let mut shelves = vec![Shelf::default(); dampings[0].shelves.len()];
-        for (lane, damping) in dampings.iter().enumerate() {
-            for (shelf, sections) in shelves.iter_mut().zip(&damping.shelves) {
+        let acts = |&index: &usize| {
+            dampings.iter().any(|damping| damping.shelves[index] != [Section::IDENTITY; 2])
+        };
+        let shelf = |index: usize| {
+            let mut shelf = Shelf::default();
+            for (lane, damping) in dampings.iter().enumerate() {
                 let tiles = shelf.coefficients.as_flattened_mut().iter_mut();
-                let values = sections.iter().flat_map(|section| section.0);
+                let values = damping.shelves[index].iter().flat_map(|section| section.0);
                 tiles.zip(values).for_each(|(tile, value)| tile.0[lane] = value);
             }
-        }
+            shelf
+        };
+        let shelves = (0..dampings[0].shelves.len()).filter(acts).map(shelf).collect();
         let signs = [(); LANES].map(|()| if random.bits() & 1 == 0 { 1.0 } else { -1.0 });
         let step_a_hertz = 2f64.powi(32) / f64::from(sample_rate);
         Self {
