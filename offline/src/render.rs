@@ -115,20 +115,18 @@ impl<'a> Run<'a> {
         let is_last = self.made >= self.frames + self.schedule.latency as u64;
         if is_last || self.made - self.polled >= POLL_FRAMES as u64 {
             self.polled = self.made;
-            self.poll()?;
+            self.poll(is_last)?;
         }
         Ok(Flow::More)
     }
 
     /// Live, a failure is silence. In a file it would be a wrong result, so it is an error.
-    fn poll(&self) -> Result<(), Error> {
+    fn poll(&self, is_last: bool) -> Result<(), Error> {
         if let Some(fault) = self.renderer.fault() {
             return Err(Error::Fault(fault.to_string()));
         }
-        let log = self.controller.log_state();
-        let overflowed = log.pending == log.capacity;
-        if self.controller.poll().iter().any(|outcome| outcome.reason == Reason::Failed)
-            || overflowed
+        // A failure has no outcome of its own after a scheduled stop, so the end checks them all.
+        if self.controller.poll().iter().any(|outcome| outcome.reason == Reason::Failed) || is_last
         {
             for (index, voice) in self.voices.iter().enumerate() {
                 if let Some(why) = voice.snapshot().failure {

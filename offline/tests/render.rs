@@ -66,8 +66,8 @@ fn a_file_is_mixed_to_mono_and_starts_scales_and_loops() {
 }
 
 #[test]
-fn a_tone_is_the_same_whether_prepared_or_made_as_it_plays() {
-    for (rate, seconds) in [(48_000.0, 1.0), (48_000.0, 3.0), (8_000.0, 3.0), (192_000.0, 0.5)] {
+fn a_tone_is_exact_at_any_rate() {
+    for (rate, seconds) in [(48_000.0, 1.0), (8_000.0, 3.0), (192_000.0, 0.5)] {
         let source = format!(
             "[[source]]\nsignal = 'tone'\nfrequency = 997\nduration = {seconds}\nposition = [1.234, 0, 0]"
         );
@@ -101,6 +101,7 @@ fn the_default_length_cuts_nothing_and_wastes_little() {
             "speed = 0.4\ntrajectory = [{time = 0, position = [1, 0, 0]}, {time = 2, position = [400, 0, 0]}]",
         ),
         ("", "position = [9, 0, 0]\nloop = true\nstop = 1.7"),
+        ("", "pan = 0\nchanges = [{time = 0.4, speed = 16}, {time = 0.401, speed = 0.0625}]"),
         (
             "",
             "pan = 0\nchanges = [{time = 0.1, paused = true}, {time = 0.6, paused = false, speed = 0.5}, {time = 9, speed = 2}]",
@@ -229,7 +230,9 @@ fn every_refusal_names_its_key_and_line() {
         ("", "pitch = 2", "source[0].pitch", 5, "`speed`"),
         ("", "signal = 'pink'", "source[0].signal", 5, "not both"),
         ("", "duration = 1", "source[0].duration", 5, "`stop`"),
-        ("", "stop = 0", "source[0].stop", 5, "starts at 0"),
+        ("", "stop = 1\nstart = 2", "source[0].stop", 5, "from 2"),
+        ("", "fade_out = 0.6", "source[0].fade_out", 5, "0 to 0.5"),
+        ("", "seed = 1", "source[0].seed", 5, "above the first table"),
         ("", "falloff = 'linear'", "source[0].falloff", 5, "max_distance"),
         ("", "bus = 'Master'", "source[0].bus", 5, "did you mean `master`"),
         ("", "directivity = [0, 2]", "source[0].directivity", 5, "0 to 1"),
@@ -277,4 +280,29 @@ fn every_refusal_names_its_key_and_line() {
             folder.try_render(text, Settings::default()).unwrap_err().to_string().contains(words)
         );
     }
+}
+
+#[test]
+fn a_fade_out_ends_with_the_sound_its_stop_or_the_scene_whichever_is_first() {
+    for (top, keys) in [("", "duration = 1\nstop = 5"), ("", "stop = 1"), ("duration = 1\n", "")] {
+        let source =
+            format!("[[source]]\nsignal = 'tone'\nposition = [1, 0, 0]\nfade_out = 1\n{keys}");
+        let got = Folder::new().render(&format!("{top}{PLAIN}{source}"));
+        let want = |n: f64| (TAU * (n - 150.0) / 48.0).sin() * (1.0 - (n - 150.0) / 48e3);
+        assert!(error_db(got.samples(), 300..47_900, want) < -90.0, "{top}{keys}");
+    }
+}
+
+#[test]
+fn a_slowed_file_brings_its_ultrasound_into_range() {
+    let folder = Folder::new();
+    let bat: Vec<f32> =
+        (0..19_200).map(|n| (TAU * 40e3 * f64::from(n) / 192e3).sin() as f32).collect();
+    write_wav(folder.0.path().join("bat.wav"), Buffer::from_channels(&[bat]).block(), 192_000)
+        .unwrap();
+    let source = |keys| format!("[[source]]\nfile = 'bat.wav'\nposition = [1, 0, 0]\n{keys}\n");
+    let got = folder.render(&format!("{PLAIN}{}{}", source(""), source("speed = 0.125")));
+    assert!(
+        error_db(got.samples(), 6_000..30_000, |n| (TAU * 5e3 * (n - 150.0) / 48e3).sin()) < -90.0
+    );
 }

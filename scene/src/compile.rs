@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use pinna_acoustics::{Air, AirFilter};
 use pinna_dsp::units::SAMPLE_RATES;
-use pinna_engine::{BusId, CELL, Config, Controller, Renderer, Trajectory, Voice};
+use pinna_engine::{BusId, CELL, Config, Controller, Placement, Renderer, Trajectory, Voice};
 
 use crate::backend::{Backend, Pace};
 use crate::error::{suggest, within};
@@ -87,7 +87,11 @@ impl Scene {
                     "an earlier source has this name",
                 )));
             }
-            placements.push(source.placement(speed_of_sound).map_err(in_source(index))?);
+            let mut placement = source.placement(speed_of_sound).map_err(in_source(index))?;
+            if let (Placement::Point(point), Some(reverb)) = (&mut placement, &self.reverb) {
+                point.reverb_rolloff = reverb.room_rolloff.unwrap_or(0.0);
+            }
+            placements.push(placement);
         }
         let inputs = Mutex::new(self.file().map(Path::to_owned).into_iter().collect());
         let mut context = Context {
@@ -101,7 +105,7 @@ impl Scene {
 
         let output = self.output.build(&context).map_err(|error| error.inside("output"))?;
         let for_output = lap();
-        let sounds = sound::load_all(&context)?;
+        let sounds = sound::load_all(&context, &placements)?;
         let for_sounds = lap();
         let pickups = output.output.receiver.pickups();
         let (controller, renderer) = pinna_engine::build(context.config.clone(), output.output)?;
@@ -121,14 +125,7 @@ impl Scene {
                 })
             });
             let playing = bus
-                .and_then(|bus| {
-                    mixing::roll_off(&context, source, &placement)?.play(
-                        &controller,
-                        sound,
-                        placement,
-                        bus,
-                    )
-                })
+                .and_then(|bus| source.play(&controller, sound, placement, bus, duration))
                 .map_err(in_source(index))?;
             arrival = arrival.max(last_arrival(&playing, &context.config.listener, speed_of_sound));
             if arrival > LATEST && duration.is_none() && backend.settings().pace == Pace::Offline {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use pinna_datasets::{Audio, FileError, read_audio};
 use pinna_dsp::random::Random;
 use pinna_dsp::signal::{Signal, Waveform};
+use pinna_dsp::units::SAMPLE_RATES;
 use pinna_dsp::{Block, BlockMut, Buffer, Fault, Node, executor};
-use pinna_engine::{Clip, ClipLayout, Sound};
+use pinna_engine::{Clip, ClipLayout, Placement, Sound};
 use serde::{Deserialize, Serialize};
 
 use crate::compile::Context;
@@ -15,9 +16,6 @@ use crate::error::{AtKey, unused, within};
 use crate::value::LATEST;
 use crate::{SceneError, Source};
 
-/// A signal of up to this many seconds is made in advance, which is quicker to mix. A longer one
-/// is made as it plays, and takes no memory.
-const LONGEST_PREPARED: f64 = 2.0;
 /// The longest signal that can loop, in seconds.
 const LONGEST_LOOP: f64 = 600.0;
 
@@ -62,7 +60,10 @@ enum Use {
 }
 
 /// The sounds of all the sources. A file that several use is read once.
-pub fn load_all(context: &Context<'_>) -> Result<Vec<Loaded>, SceneError> {
+pub fn load_all(
+    context: &Context<'_>,
+    placements: &[Placement],
+) -> Result<Vec<Loaded>, SceneError> {
     let sources = &context.scene.sources;
     let mut firsts = HashMap::<(PathBuf, Use), usize>::new();
     let first_use = |(index, source): (usize, &Source)| match (&source.file, source.signal) {
@@ -70,9 +71,16 @@ pub fn load_all(context: &Context<'_>) -> Result<Vec<Loaded>, SceneError> {
         _ => index,
     };
     let firsts: Vec<usize> = sources.iter().enumerate().map(first_use).collect();
+    // A file keeps all the treble that its slowest use brings down into range.
+    let (mut slowest, speed_of_sound) =
+        (vec![f64::INFINITY; sources.len()], context.config.speed_of_sound);
+    let listener = context.config.listener.top_speed() / speed_of_sound;
+    for ((source, placement), &first) in sources.iter().zip(placements).zip(&firsts) {
+        slowest[first] = slowest[first].min(source.slowest(placement, listener, speed_of_sound));
+    }
     let mut loaded = vec![None; sources.len()];
     executor::for_each(&*context.backend.executor(), &mut loaded, |index, slot| {
-        *slot = (firsts[index] == index).then(|| load(context, index));
+        *slot = (firsts[index] == index).then(|| load(context, index, slowest[index]));
     });
     let of_source = |(index, source): (usize, &Source)| {
         let own = loaded[firsts[index]].clone().expect("a file's first user loads it").and_then(
@@ -90,7 +98,7 @@ pub fn load_all(context: &Context<'_>) -> Result<Vec<Loaded>, SceneError> {
                     ("frequency", source.frequency.is_some()),
                     ("duration", source.duration.is_some()),
                 ];
-                unused(&keys, "with a `file` (`stop` ends a source early)")?;
+                unused(&keys, "with a `file` (`stop` ends a source early, and a scene's `duration` goes above its first table)")?;
                 Ok(Loaded { looping: source.looping, ..loaded })
             },
         );
@@ -107,12 +115,13 @@ fn usage(source: &Source) -> Use {
     }
 }
 
-fn load(context: &Context<'_>, index: usize) -> Result<Loaded, SceneError> {
+fn load(context: &Context<'_>, index: usize, slowest: f64) -> Result<Loaded, SceneError> {
     let source = &context.scene.sources[index];
     match (&source.file, source.signal) {
         (Some(file), None) => {
-            let clip = clip(&context.scene.folder.join(file), usage(source), context.sample_rate)
-                .at("file")?;
+            let rate = ((f64::from(context.sample_rate) / slowest).ceil() as u32)
+                .clamp(context.sample_rate, *SAMPLE_RATES.end());
+            let clip = clip(&context.scene.folder.join(file), usage(source), rate).at("file")?;
             Ok(Loaded { seconds: Some(clip.seconds()), sound: clip.into(), looping: false })
         }
         (None, Some(kind)) => {
@@ -208,10 +217,10 @@ struct Cut<N> {
 }
 
 impl<N: Node + Clone + Sync + 'static> Cut<N> {
+    /// Only a loop is made in advance; the rest is made as it plays, and takes no memory before.
     fn load(mut self, looping: bool, sample_rate: u32) -> Result<Loaded, SceneError> {
         let seconds = self.frames.map(|frames| frames as f64 / f64::from(sample_rate));
-        let Some(frames) = self.frames.filter(|_| looping || seconds <= Some(LONGEST_PREPARED))
-        else {
+        let Some(frames) = self.frames.filter(|_| looping) else {
             let sound = Sound::generated(move || self.clone());
             return Ok(Loaded { sound, seconds, looping: false });
         };

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use pinna_dsp::parameter::Smoothed;
-use pinna_engine::{At, BusId, Controller, DVec3, Falloff, Placement, Play, Point, Voice};
+use pinna_engine::{
+    At, BusId, Controller, DVec3, FADE_SECONDS, Falloff, Placement, Play, Point, Rehearsal, Voice,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{unused, within};
 use crate::sound::Loaded;
-use crate::value::{gain, seconds};
+use crate::value::{LATEST, gain, seconds};
 use crate::{Impact, Key, Numbers, SceneError, SignalKind, Wind, motion};
 
 /// A `[[source]]` table.
@@ -189,6 +191,15 @@ impl Source {
         Ok(Placement::Point(point))
     }
 
+    /// The lowest ratio by which its sound is ever sped up, Doppler included, for a listener who
+    /// goes no faster than the Mach number `listener`.
+    pub(crate) fn slowest(&self, placement: &Placement, listener: f64, speed_of_sound: f64) -> f64 {
+        let speeds = self.changes.iter().filter_map(|change| change.speed);
+        let slowest = speeds.fold(self.speed.unwrap_or(1.0), f64::min);
+        let Placement::Point(point) = placement else { return slowest };
+        slowest * (1.0 - listener) / (1.0 + point.trajectory.top_speed() / speed_of_sound)
+    }
+
     /// Starts it, and schedules all that happens to it.
     pub(crate) fn play(
         &self,
@@ -196,6 +207,7 @@ impl Source {
         loaded: Loaded,
         placement: Placement,
         bus: BusId,
+        scene_end: Option<f64>,
     ) -> Result<Playing, SceneError> {
         let (start, level) = (seconds("start", self.start)?, gain("gain_db", self.gain_db)?);
         let speed = within("speed", self.speed.unwrap_or(1.0), SPEEDS)?;
@@ -215,78 +227,54 @@ impl Source {
             bus,
             reverb_send: self.reverb_db.map(|db| gain("reverb_db", db)).transpose()?,
         };
+        let ringing = loaded.sound.ring_seconds(controller.sample_rate());
         let voice = controller.play(loaded.sound, play)?;
         if let Some(fade) = self.fade_in {
             voice.fade_to(level, seconds("fade_in", fade)?, At::Seconds(start))?;
         }
 
         let length = loaded.seconds.filter(|_| !loaded.looping).unwrap_or(f64::INFINITY);
-        let mut clock = Clock { time: start, left: length, speed, paused: false, slowest: speed };
+        let mut rehearsal = Rehearsal::new(start, length, speed);
         for (index, change) in self.changes.iter().enumerate() {
             let earliest = index.checked_sub(1).map_or(start, |before| self.changes[before].time);
-            let applied = change.apply(&voice, earliest, &mut clock);
+            let applied = change.apply(&voice, earliest, &mut rehearsal);
             applied.map_err(|error| error.inside(format_args!("changes[{index}]")))?;
         }
-        let mut end = clock.end();
-        if self.stop.is_some() || self.fade_out.is_some() {
-            let stop = self.stop.map(|stop| seconds("stop", stop)).transpose()?.unwrap_or(end);
-            let fade = seconds("fade_out", self.fade_out.unwrap_or(0.005))?;
-            if stop.is_infinite() {
+        let stop = self.stop.map(|stop| within("stop", stop, start..=LATEST)).transpose()?;
+        let end = rehearsal.end().min(stop.unwrap_or(f64::INFINITY));
+        if let Some(fade) = self.fade_out {
+            let end = end.min(scene_end.unwrap_or(end).max(start));
+            if end.is_infinite() {
                 return Err(SceneError::new(
                     "fade_out",
                     "needs a `stop`, since the source never ends",
                 ));
             }
-            if stop - fade <= start {
-                let key = if self.stop.is_some() { "stop" } else { "fade_out" };
+            // The end is found by search, so a fade of the whole sound may be a hair too long.
+            if seconds("fade_out", fade)? > end - start + 1e-6 {
                 return Err(SceneError::new(
-                    key,
-                    format!(
-                        "the source starts at {start} s, so it cannot fade out over {fade} s by {stop} s"
-                    ),
+                    "fade_out",
+                    format!("is longer than the source, which sounds from {start} to {end:.6} s"),
                 ));
             }
-            voice.fade_out(fade, At::Seconds(stop - fade))?;
-            end = end.min(stop);
+            voice.fade_out(fade, At::Seconds((end - fade).max(start)))?;
+        } else if let Some(stop) = stop.filter(|&stop| stop == end) {
+            voice.stop(At::Seconds((stop - FADE_SECONDS).max(start)))?;
         }
         let last_position =
             trajectory.map(|trajectory| trajectory.position(end.min(f64::MAX.cbrt())));
-        Ok(Playing { voice, end: end + Clock::RINGING / clock.slowest, last_position })
-    }
-}
-
-/// Follows a source's playhead, to find when it ends.
-struct Clock {
-    time: f64,
-    /// The seconds of its sound that are left at `time`.
-    left: f64,
-    speed: f64,
-    paused: bool,
-    slowest: f64,
-}
-
-impl Clock {
-    /// A band-limited sound rings for at most this many seconds: 43 frames at 8 kHz.
-    const RINGING: f64 = 0.0055;
-
-    fn end(&self) -> f64 {
-        if self.paused { self.time } else { self.time + self.left / self.speed }
-    }
-
-    /// Moves on to `time`. Returns false if the sound has ended by then.
-    fn advance(&mut self, time: f64) -> bool {
-        let plays_on = self.paused || self.end() > time;
-        if plays_on {
-            self.left -= if self.paused { 0.0 } else { (time - self.time) * self.speed };
-            self.time = time;
-        }
-        plays_on
+        Ok(Playing { voice, end: end + ringing / rehearsal.slowest(), last_position })
     }
 }
 
 impl Change {
-    fn apply(&self, voice: &Voice, earliest: f64, clock: &mut Clock) -> Result<(), SceneError> {
-        let time = within("time", self.time, earliest..=crate::value::LATEST)?;
+    fn apply(
+        &self,
+        voice: &Voice,
+        earliest: f64,
+        rehearsal: &mut Rehearsal,
+    ) -> Result<(), SceneError> {
+        let time = within("time", self.time, earliest..=LATEST)?;
         let at = At::Seconds(time);
         match self.gain_db {
             Some(db) => {
@@ -296,16 +284,14 @@ impl Change {
             None => unused(&[("fade", self.fade.is_some())], "without a `gain_db`")?,
         }
         let speed = self.speed.map(|speed| within("speed", speed, SPEEDS)).transpose()?;
-        speed.map(|speed| voice.set_pitch(speed, at)).transpose()?;
-        self.paused
-            .map(|paused| if paused { voice.pause(at) } else { voice.resume(at) })
-            .transpose()?;
-        // A glide of speed is worth a step half-way through it, and a pause plays on as it fades.
-        let late = 0.5 * Smoothed::USUAL_SECONDS;
-        if clock.advance(time + late) {
-            (clock.speed, clock.paused) =
-                (speed.unwrap_or(clock.speed), self.paused.unwrap_or(clock.paused));
-            clock.slowest = clock.slowest.min(clock.speed);
+
+        if let Some(speed) = speed {
+            voice.set_pitch(speed, at)?;
+            rehearsal.set_pitch(speed, time);
+        }
+        if let Some(paused) = self.paused {
+            if paused { voice.pause(at) } else { voice.resume(at) }?;
+            rehearsal.set_paused(paused, time);
         }
         Ok(())
     }

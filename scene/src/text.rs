@@ -46,8 +46,21 @@ pub fn deserialize<T: DeserializeOwned>(table: Table) -> Result<T, SceneError> {
         let names: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
         match &names[..] {
             [wrong, known @ ..] if message.starts_with("unknown field") => {
-                let error =
-                    SceneError::new(wrong, format!("unknown key; {}", suggest(wrong, known)));
+                let error = SceneError::new(
+                    wrong,
+                    match *wrong {
+                        "sample_rate" | "seed" | "duration" | "voice_cap" => {
+                            "is a key of the scene; move it above the first table".to_owned()
+                        }
+                        "azimuth" | "elevation" | "x" | "y" | "z"
+                            if known.contains(&"position") =>
+                        {
+                            "unknown key; give `position = [x, y, z]`, in metres ahead, left and up"
+                                .to_owned()
+                        }
+                        _ => format!("unknown key; {}", suggest(wrong, known)),
+                    },
+                );
                 match key.strip_suffix(wrong).unwrap_or(key).trim_end_matches('.') {
                     "" => error,
                     table => error.inside(table),

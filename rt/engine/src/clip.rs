@@ -50,7 +50,8 @@ impl Clip {
     }
 
     /// A clip of any layout, for an engine that runs at `engine_rate`. What that rate cannot carry
-    /// is removed now, which spares every voice the work; the clip plays right at any rate.
+    /// is removed now, which spares every voice the work. If it will be slowed, by pitch or Doppler,
+    /// name a rate that is higher by as much, or the treble that comes down into range is missing.
     pub fn prepare(
         samples: Block<'_>,
         sample_rate: u32,
@@ -123,11 +124,6 @@ impl Clip {
     /// Its duration.
     pub fn seconds(&self) -> f64 {
         self.0.frames as f64 / f64::from(self.0.sample_rate)
-    }
-
-    /// How long it rings after its last frame, being band-limited.
-    pub fn ring_seconds(&self) -> f64 {
-        self.0.lead as f64 / f64::from(self.0.sample_rate)
     }
 
     /// What its channels are.

@@ -53,7 +53,7 @@ pub use render::Renderer;
 pub use reverb::ReverbEffect;
 pub use rtpc::{Curve, Rtpc, Target};
 pub use telemetry::{Level, Monitor, SCOPE_FRAMES, Telemetry};
-pub use voice::{Falloff, Path, Placement, Play, Point, Sound};
+pub use voice::{FADE_SECONDS, Falloff, Path, Placement, Play, Point, Rehearsal, Sound};
 
 /// Makes the two halves of an engine. Move the renderer to whatever sets the pace.
 pub fn build(config: Config, output: Output) -> Result<(Controller, Renderer), Error> {

@@ -12,7 +12,7 @@ use rtrb::{Consumer, Producer, RingBuffer};
 use crate::graph::Schedule;
 use crate::motion::Move;
 use crate::render::Room;
-use crate::voice::{Edit, Ending, Lane, Player};
+use crate::voice::{Edit, Failure, Lane, Player, RingSize, Rings};
 
 /// A request to the renderer. What it owns afterwards is sent back to be freed.
 pub enum Command {
@@ -33,7 +33,7 @@ pub enum Order {
     Move(Move),
     Pan(f64),
     Lanes(Vec<Lane>),
-    Rings(Vec<Vec<f32>>),
+    Rings(Rings),
 }
 
 impl Command {
@@ -54,9 +54,9 @@ impl Command {
 /// News from the renderer.
 pub enum Return {
     Spent(#[expect(dead_code, reason = "it comes back only to be dropped")] Command),
-    Ended(usize, Ending),
-    /// A slot, and the channels and samples of the rings that it needs.
-    WantsRings(usize, usize, usize),
+    /// A slot, and whether its voice completed.
+    Ended(usize, Result<(), Failure>),
+    WantsRings(usize, RingSize),
     Retired(Box<Player>),
 }
 

@@ -12,7 +12,6 @@ use pinna_dsp::Parameter;
 use pinna_dsp::setting::SettingError;
 use pinna_dsp::units::SAMPLE_RATES;
 use pinna_engine::{BusId, Error, Mixer};
-pub(crate) use reverb::roll_off;
 pub use reverb::{Formula, MatrixKind, Reverb, ReverbKind, ReverbRoom};
 use serde::{Deserialize, Serialize};
 

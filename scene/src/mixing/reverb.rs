@@ -1,6 +1,5 @@
 //! The `[reverb]` table, and a bus's `reverb`.
 
-use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use pinna_acoustics::Enclosure;
@@ -9,15 +8,14 @@ use pinna_dsp::random::Random;
 use pinna_dsp::reverb::{
     self, ConvolutionReverb, Fdn, FdnSettings, I3dl2, Matrix, Reflections, Response, Tail,
 };
-use pinna_dsp::units::gain_to_db;
-use pinna_engine::{BusId, Error, Mixer, Placement, ReverbEffect};
+use pinna_engine::{BusId, Error, Mixer, ReverbEffect};
 use serde::{Deserialize, Serialize};
 
 use super::read_response;
 use crate::compile::Context;
 use crate::error::{AtKey, suggest, unused};
 use crate::value::gain;
-use crate::{Key, Numbers, SceneError, Source};
+use crate::{Numbers, SceneError};
 
 /// How a reverb is computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -292,27 +290,4 @@ impl ReverbRoom {
         let level_db = room.level_db(air).map(|db| db.max(*Tail::LEVELS_DB.start()));
         Ok(Tail { rt60, level_db, predelay: room.mean_free_path() / speed, seed: 0 })
     }
-}
-
-/// The source, with its reverb send lowered for its distance if the scene has a `room_rolloff`.
-pub fn roll_off<'a>(
-    context: &Context<'_>,
-    source: &'a Source,
-    placement: &Placement,
-) -> Result<Cow<'a, Source>, SceneError> {
-    let rolloff = context.scene.reverb.as_ref().and_then(|reverb| reverb.room_rolloff);
-    let (Some(room_rolloff), Placement::Point(point)) = (rolloff.filter(|&x| x > 0.0), placement)
-    else {
-        return Ok(Cow::Borrowed(source));
-    };
-    let moves = |keys: &Option<Vec<Key>>| keys.iter().flatten().any(|key| key.position.is_some());
-    if moves(&source.trajectory) || moves(&context.scene.listener.trajectory) {
-        let message = "the reverb's `room_rolloff` needs this source and the listener to stay in \
-                       place; remove it, and set the source's `reverb_db`";
-        return Err(SceneError::new("trajectory", message));
-    }
-    let distance = point.trajectory.position(0.0).distance(context.config.listener.position(0.0));
-    let db = gain_to_db(I3dl2 { room_rolloff, ..I3dl2::default() }.send_gain(distance));
-    let reverb_db = Some(source.reverb_db.unwrap_or(0.0) + db);
-    Ok(Cow::Owned(Source { reverb_db, ..source.clone() }))
 }

@@ -13,7 +13,8 @@ pub struct I3dl2 {
     pub room_db: f64,
     /// Their level at `hf_reference` over that at 0 Hz, from -100 to 0.
     pub room_hf_db: f64,
-    /// How they fall with a source's distance, from 0 (not at all) to 10; see [`Self::send_gain`].
+    /// How they fall with a source's distance, from 0 (not at all) to 10. It acts on the voices:
+    /// give it to each as its `reverb_rolloff`.
     pub room_rolloff: f64,
     /// The decay time at low frequencies, from 0.1 to 20 s.
     pub decay_time: f64,
@@ -134,11 +135,5 @@ impl I3dl2 {
             FdnSettings { diffusion: self.diffusion, density: self.density, ..Default::default() },
             Reflections { level_db: room.map(|db| db + self.reflections_db), delay, span },
         ))
-    }
-
-    /// The reverb send of a source that many metres away. At a `room_rolloff` of 1 it falls as the
-    /// direct sound does, from 1 m on.
-    pub fn send_gain(&self, distance: f64) -> f64 {
-        (1.0 + self.room_rolloff * (distance - 1.0).max(0.0)).recip()
     }
 }

@@ -36,7 +36,7 @@ impl Oversampler {
     /// Keeps the share `bandwidth` of the signal's band, at most 1. `options` say whether the
     /// stream comes in live blocks or as a batch.
     pub fn new(bandwidth: f64, options: &cpu::Options) -> Result<Self, ConvolveError> {
-        let lead = (REACH / bandwidth).ceil() as usize + LIFT.len() / OVERSAMPLING;
+        let lead = Self::lead_at(bandwidth);
         let centre = OVERSAMPLING * lead;
         let low_pass: Vec<f64> = (0..=centre + LIFT.len())
             .map(|n| bandwidth * n as f64 / OVERSAMPLING as f64)
@@ -59,6 +59,11 @@ impl Oversampler {
     /// frame and after its last.
     pub fn lead(&self) -> usize {
         self.lead
+    }
+
+    /// What [`Self::lead`] is at a bandwidth.
+    pub fn lead_at(bandwidth: f64) -> usize {
+        (REACH / bandwidth).ceil() as usize + LIFT.len() / OVERSAMPLING
     }
 
     /// Takes the next frames, and writes twice as many samples of tape.

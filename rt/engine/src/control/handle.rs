@@ -6,7 +6,7 @@ use glam::{DQuat, DVec3};
 use pinna_dsp::parameter::Smoothed;
 
 use super::Shared;
-use super::ledger::{FADE_SECONDS, Ledger};
+use super::ledger::Ledger;
 use crate::error::{require, within};
 use crate::link::Order;
 use crate::motion::{check_position, check_rotation};
@@ -53,8 +53,9 @@ pub struct Snapshot {
 /// dropped.
 ///
 /// Changes act where the sound is emitted, and reach the listener with it. The state changes at
-/// the call, even if the sound changes later. A voice that has ended keeps new settings for its
-/// next restart. Once the engine is closed, every control gives [`Error::Closed`].
+/// the call, even if the sound changes later. A voice that has ended obeys for as long as it
+/// sounds, and keeps new settings for its next restart.
+/// Once the engine is closed, every control gives [`Error::Closed`].
 #[derive(Clone)]
 pub struct Voice(Arc<Handle>);
 
@@ -153,18 +154,27 @@ impl Voice {
 
     /// Fades out over 5 ms, and ends as [`Reason::Stopped`].
     pub fn stop(&self, at: At) -> Result<(), Error> {
-        self.fade_out(FADE_SECONDS, at)
+        self.end(None, at)
     }
 
-    /// Like [`Self::stop`], over any time.
+    /// Like [`Self::stop`], over any time. Of several stops, the one that is silent first counts.
     pub fn fade_out(&self, seconds: f64, at: At) -> Result<(), Error> {
-        let (seconds, mut ledger) = (check_seconds(seconds)?, self.0.shared.ledger());
-        // A stop is taken even when the renderer is stalled: each generation has only one.
-        if ledger.is_closed {
-            return Err(Error::Closed);
+        self.end(Some(check_seconds(seconds)?), at)
+    }
+
+    fn end(&self, seconds: Option<f64>, at: At) -> Result<(), Error> {
+        let mut ledger = self.0.shared.ledger();
+        // A generation's first stop is taken even when the renderer is stalled.
+        if ledger.record(self.0.id).outcome.is_some() {
+            ledger.check_open()?;
         }
         let rate = ledger.world.sample_rate;
-        ledger.stop(self.0.id, Reason::Stopped, at.frame(rate)?, seconds * rate);
+        ledger.stop(
+            self.0.id,
+            Reason::Stopped,
+            at.frame(rate)?,
+            seconds.map(|seconds| seconds * rate),
+        );
         Ok(())
     }
 
@@ -209,8 +219,9 @@ impl Voice {
     pub fn set_pitch(&self, pitch: f64, at: At) -> Result<(), Error> {
         self.control(at, |ledger, id, frame| {
             let (rate, frames) = (ledger.world.sample_rate, ledger.world.smoothing());
+            ledger.make_room(id, check_pitch(pitch)?)?;
             let record = ledger.record(id);
-            record.play.pitch = check_pitch(pitch)?;
+            record.play.pitch = pitch;
             let speed = pitch * record.sound.rate_ratio(rate);
             ledger.emit(id, Change::Speed(speed, frames), frame);
             Ok(())

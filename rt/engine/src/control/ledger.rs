@@ -9,11 +9,8 @@ use crate::link::{Command, Order, Return, Sender};
 use crate::mixer::Facts;
 use crate::motion::{Aim, Steering};
 use crate::render::Room;
-use crate::voice::{Change, Edit, Ending, Player, Remote, World};
+use crate::voice::{Change, Edit, FADE_SECONDS, Player, Remote, RingSize, World, longest_delay};
 use crate::{BusId, Config, Error, Outcome, Placement, Play, Reason, Sound, Trajectory, VoiceId};
-
-/// A stop or a pause fades for this many seconds, and so does a resume.
-pub const FADE_SECONDS: f64 = 0.005;
 
 pub struct Record {
     pub sound: Sound,
@@ -91,16 +88,20 @@ impl Ledger {
     /// Takes in the renderer's news, so that an end there comes before whatever is asked next.
     pub fn observe(&mut self) {
         let is_abandoned = self.sender.is_abandoned();
+        let mut ends = Vec::new();
         while let Some(news) = self.sender.receive() {
             match &news {
                 Return::Ended(slot, ending) => {
                     if let Some(id) = self.current(*slot) {
-                        self.report(id, ending);
+                        self.record(id).failure = ending.as_ref().err().map(ToString::to_string);
+                        ends.push((
+                            id,
+                            if ending.is_ok() { Reason::Completed } else { Reason::Failed },
+                        ));
                     }
                 }
-                &Return::WantsRings(slot, channels, samples) => {
-                    let rings = (0..channels).map(|_| vec![0.0; samples]).collect();
-                    self.sender.send(Command::Voice(slot, Order::Rings(rings)));
+                &Return::WantsRings(slot, size) => {
+                    self.sender.send(Command::Voice(slot, Order::Rings(size.allocate(true))))
                 }
                 Return::Retired(player) => {
                     if let Some(id) = self.current(player.slot) {
@@ -113,18 +114,12 @@ impl Ledger {
             }
             self.spent.0.push(news);
         }
+        // The renderer's order follows its slots, and so the cap. This one does not.
+        ends.sort_by_key(|end| end.0);
+        ends.into_iter().for_each(|(id, reason)| self.end(id, reason));
         if is_abandoned {
             self.close();
         }
-    }
-
-    fn report(&mut self, id: VoiceId, ending: &Ending) {
-        let Ending::Failed(fault) = ending else { return self.end(id, Reason::Completed) };
-        let why =
-            fault.as_ref().map_or("its samples are not finite".to_owned(), ToString::to_string);
-        let record = self.record(id);
-        record.failure = record.outcome.is_none().then_some(why);
-        self.end(id, Reason::Failed);
     }
 
     /// The voice whose current generation is in a slot.
@@ -155,16 +150,41 @@ impl Ledger {
         }
     }
 
-    /// Changes what a voice emits from a frame on, unless it has ended.
+    /// Changes what a voice emits from a frame on. One that has ended may still be sounding.
     pub fn emit(&mut self, id: VoiceId, change: Change, frame: f64) {
-        if self.record(id).outcome.is_none() {
-            self.order(id, |remote, _| Order::Emit(Edit::new(change, frame, &mut remote.emission)));
-        }
+        self.order(id, |remote, _| Order::Emit(Edit::new(change, frame, &mut remote.emission)));
     }
 
-    /// Fades a voice out from a frame on, and ends it.
-    pub fn stop(&mut self, id: VoiceId, reason: Reason, frame: f64, fade: f64) {
-        self.emit(id, Change::Stop(fade), frame);
+    /// Gives a generated sound the room that it needs at a pitch.
+    pub fn make_room(&mut self, id: VoiceId, pitch: f64) -> Result<(), Error> {
+        let Some(Record {
+            play,
+            aim,
+            seconds,
+            remote: Some(Remote { slot, rings: Some(size), .. }),
+            ..
+        }) = self.records.get_mut(&id)
+        else {
+            return Ok(());
+        };
+        let delay = longest_delay(
+            &self.world,
+            play,
+            *aim,
+            self.listener.aim.bounds(&self.listener.trajectory),
+        );
+        let length = seconds.map_or(f64::INFINITY, |seconds| seconds * self.world.sample_rate);
+        let needed = RingSize::plan(size.channels(), length, delay, pitch)?;
+        if needed > *size {
+            *size = needed;
+            self.sender.send(Command::Voice(*slot, Order::Rings(needed.allocate(false))));
+        }
+        Ok(())
+    }
+
+    /// Fades a voice out from a frame on, over `fade` frames or else promptly, and ends it.
+    pub fn stop(&mut self, id: VoiceId, reason: Reason, frame: f64, fade: Option<f64>) {
+        self.emit(id, Change::Stop(fade.unwrap_or(self.fade()), fade.is_none()), frame);
         self.end(id, reason);
     }
 
@@ -191,18 +211,18 @@ impl Ledger {
             "a voice plays on the master, or on a bus that was added to this engine".to_owned()
         })?;
         let start = play.start.frame(self.world.sample_rate)?;
-        let replaces = again.filter(|id| self.records[id].outcome.is_none());
-        let must_steal = replaces.is_none() && self.unfinished >= self.max_voices;
+        let replaces = again.is_some_and(|id| self.records[&id].outcome.is_none());
+        let must_steal = !replaces && self.unfinished >= self.max_voices;
         let victim = must_steal.then(|| self.victim(&play, aim)).transpose()?;
         let listener = self.listener.aim.bounds(&self.listener.trajectory);
         let (mut player, mut remote) =
             Player::new(&self.world, sound, &play, start, aim, listener)?;
 
         if let Some(victim) = victim {
-            self.stop(victim, Reason::Stolen, 0.0, self.fade());
+            self.stop(victim, Reason::Stolen, 0.0, None);
         }
-        if let Some(old) = replaces {
-            self.stop(old, Reason::Replaced, start, self.fade());
+        if let Some(old) = again {
+            self.stop(old, Reason::Replaced, start, None);
         }
         let id = again.unwrap_or_else(VoiceId::next);
         let generation = again.map_or(0, |id| self.records[&id].generation + 1);
@@ -273,7 +293,7 @@ impl Ledger {
             let Record { is_paused, transport, .. } = *self.record(id);
             if is_paused {
                 // A pause that was set for later is still played up to.
-                self.stop(id, Reason::Reclaimed, transport, self.fade());
+                self.stop(id, Reason::Reclaimed, transport, None);
             }
             if self.record(id).outcome.is_some() {
                 self.spent.1.extend(self.records.remove(&id));

@@ -119,15 +119,26 @@ impl Trajectory {
         })
     }
 
-    /// Refuses a trajectory that reaches [`Self::MAX_MACH`] anywhere between its keyframes.
-    pub fn check_speed(&self, speed_of_sound: f64) -> Result<(), Error> {
+    /// Each leg's start, end and highest speed.
+    fn speeds(&self) -> impl Iterator<Item = (f64, f64, f64)> {
         // Velocity is a parabola over a leg, so this many samples find its peak within 0.1 %.
         const SAMPLES: u32 = 64;
-        for pair in self.position.windows(2) {
+        self.position.windows(2).map(|pair| {
             let (start, end) = (pair[0].start, pair[1].start);
             let time = |n: u32| start + (end - start) * f64::from(n) / f64::from(SAMPLES);
             let speeds = (0..=SAMPLES).map(|n| DVec3::from(pair[0].at(time(n)).1).length());
-            let speed = speeds.fold(0.0, f64::max);
+            (start, end, speeds.fold(0.0, f64::max))
+        })
+    }
+
+    /// Its highest speed, in metres a second.
+    pub fn top_speed(&self) -> f64 {
+        self.speeds().map(|leg| leg.2).fold(0.0, f64::max)
+    }
+
+    /// Refuses a trajectory that reaches [`Self::MAX_MACH`] anywhere between its keyframes.
+    pub fn check_speed(&self, speed_of_sound: f64) -> Result<(), Error> {
+        for (start, end, speed) in self.speeds() {
             require(speed < Self::MAX_MACH * speed_of_sound, || {
                 format!(
                     "the trajectory reaches a speed of {speed:.1} m/s between {start} and {end} s; it must stay under {} of the speed of sound, {speed_of_sound:.1} m/s",

@@ -1,5 +1,6 @@
 //! The half of the engine that runs on the audio thread.
 
+mod agenda;
 mod pool;
 mod team;
 
@@ -191,7 +192,7 @@ impl Renderer {
         let lanes: usize = players.iter().map(|player| player.lanes.len()).sum();
         let teams = (lanes / TEAM_LANES).min(players.len()).clamp(1, self.teams.len());
         share(&*self.executor, &mut self.teams[..teams], players, world, poses);
-        pool.end_cell(end, link);
+        pool.end_cell(world, &poses[1], link);
         self.cell_used = 0;
     }
 }

@@ -3,11 +3,10 @@
 use pinna_dsp::lanes::CELL;
 use pinna_dsp::simd::prefetch;
 
+use super::agenda::Agenda;
 use crate::link::{Link, Order, Return};
-use crate::voice::{Player, Pose, Signal, Survey, World};
+use crate::voice::{Hearing, Player, Pose, SWEEP, Signal, World};
 
-/// Every voice is looked at once in this many cells, a few in each.
-const SWEEP: usize = 32;
 /// A real voice keeps its place until another is this much louder: 2 dB.
 const HYSTERESIS: f32 = 1.26;
 
@@ -15,11 +14,10 @@ const HYSTERESIS: f32 = 1.26;
 struct Slot {
     /// Its index among the players.
     place: Option<usize>,
-    /// When its end is next checked for.
-    due: f64,
+    /// When it must next be checked, and surveyed.
+    due: [f64; 2],
     priority: i32,
-    /// Zero if there is nothing to hear.
-    audibility: f32,
+    hearing: Hearing,
     is_real: bool,
     /// Whether it has sounded unheard, and so must fade in.
     is_culled: bool,
@@ -27,9 +25,9 @@ struct Slot {
 
 const EMPTY: Slot = Slot {
     place: None,
-    due: f64::INFINITY,
+    due: [f64::INFINITY; 2],
     priority: 0,
-    audibility: 0.0,
+    hearing: Hearing::Silent,
     is_real: false,
     is_culled: false,
 };
@@ -37,10 +35,13 @@ const EMPTY: Slot = Slot {
 /// Storage for a number of voices, made by the controller.
 #[derive(Default)]
 pub struct Room {
-    /// Those being rendered come first.
+    /// Those being rendered come first, then the rest that are awake, and then the silent ones.
     #[expect(clippy::vec_box, reason = "players are allocated and freed by the controller")]
     players: Vec<Box<Player>>,
+    /// Their slots, in the same order, so that ranking need not touch the players.
+    order: Vec<u32>,
     slots: Vec<Slot>,
+    agenda: Agenda,
     /// Scratch for ranking: (rank, slot).
     ranks: Vec<(u64, u32)>,
 }
@@ -48,7 +49,13 @@ pub struct Room {
 impl Room {
     pub fn new(voices: usize) -> Box<Self> {
         let (players, ranks) = (Vec::with_capacity(voices), Vec::with_capacity(voices));
-        Box::new(Self { players, slots: vec![EMPTY; voices], ranks })
+        Box::new(Self {
+            players,
+            order: Vec::with_capacity(voices),
+            slots: vec![EMPTY; voices],
+            agenda: Agenda::new(voices),
+            ranks,
+        })
     }
 }
 
@@ -57,8 +64,9 @@ pub struct Pool {
     room: Room,
     /// The real voices, and those that are fading out.
     rendered: usize,
+    /// Those, and the others that sound. The silent rest cost nothing until they are due.
+    awake: usize,
     cap: Option<usize>,
-    next_due: f64,
     must_rank: bool,
     /// The voices that have ended, but still have sound in flight.
     draining: usize,
@@ -83,17 +91,19 @@ impl Pool {
     /// Moves into a larger room, and leaves the old one in its place.
     pub fn grow(&mut self, larger: &mut Room) {
         larger.players.append(&mut self.room.players);
+        larger.order.append(&mut self.room.order);
         larger.slots[..self.room.slots.len()].copy_from_slice(&self.room.slots);
+        larger.agenda.take_over(&self.room.agenda);
         std::mem::swap(&mut self.room, larger);
     }
 
     pub fn admit(&mut self, mut player: Box<Player>, world: &World, pose: &Pose, link: &mut Link) {
         player.emitter.emission.admit(pose.time);
         let (slot, place) = (player.slot, Some(self.room.players.len()));
-        self.room.slots[slot] = Slot { place, due: 0.0, priority: player.priority, ..EMPTY };
+        self.room.slots[slot] = Slot { place, due: [0.0; 2], priority: player.priority, ..EMPTY };
         self.room.players.push(player);
-        self.next_due = 0.0;
-        self.look_at(slot, world, pose, link);
+        self.room.order.push(slot as u32);
+        self.survey(slot, world, pose, link);
     }
 
     /// An order for a voice that has retired meanwhile does nothing.
@@ -121,10 +131,8 @@ impl Pool {
             }
             Order::Emit(edit) => {
                 emitter.emission.apply(edit, now);
-                (self.room.slots[slot].due, self.next_due) = (0.0, 0.0);
-                if self.room.slots[slot].audibility == 0.0 {
-                    self.look_at(slot, world, pose, link);
-                }
+                self.room.slots[slot].due[0] = 0.0;
+                self.survey(slot, world, pose, link);
             }
         }
     }
@@ -132,24 +140,28 @@ impl Pool {
     /// Decides which voices are rendered in the cell that starts at the pose.
     pub fn begin_cell(&mut self, world: &World, pose: &Pose, link: &mut Link) {
         let phase = pose.time as usize / CELL % SWEEP;
-        for slot in (phase..self.room.slots.len()).step_by(SWEEP) {
+        for place in (phase..self.awake).step_by(SWEEP) {
+            let players = &self.room.players[..self.awake];
             // Virtual voices have left the cache. Each is fetched early, and then what it points to.
-            if let Some(player) = self.player(slot + 8 * SWEEP) {
-                prefetch(std::slice::from_ref(player));
+            if let Some(player) = players.get(place + 8 * SWEEP) {
+                prefetch(std::slice::from_ref(&**player));
             }
-            if let Some(Player { emitter, .. }) = self.player(slot + 4 * SWEEP) {
-                emitter.emission.prefetch();
-                emitter.motion.prefetch();
+            if let Some(player) = players.get(place + 4 * SWEEP) {
+                player.emitter.emission.prefetch();
+                player.emitter.motion.prefetch();
+                prefetch(&self.room.slots[player.slot..=player.slot]);
             }
-            self.look_at(slot, world, pose, link);
+            if let Some(player) = players.get(place) {
+                self.survey(player.slot, world, pose, link);
+            }
         }
         if std::mem::take(&mut self.must_rank) || (phase == 0 && self.cap.is_some()) {
             self.rank();
         }
     }
 
-    /// Reports the voices that ended by `end`, and lets go of those that have faded out.
-    pub fn end_cell(&mut self, end: f64, link: &mut Link) {
+    /// Lets go of the voices that have faded out by the pose, and attends to those that are due.
+    pub fn end_cell(&mut self, world: &World, pose: &Pose, link: &mut Link) {
         for place in (0..self.rendered).rev() {
             let player = &mut self.room.players[place];
             if !player.is_wanted && player.presence == 0.0 {
@@ -158,89 +170,89 @@ impl Pool {
                 self.swap(place, self.rendered);
             }
         }
-        if end < self.next_due {
-            return;
-        }
-        self.next_due = f64::INFINITY;
-        for (index, slot) in self.room.slots.iter_mut().enumerate() {
-            if let (true, Some(place)) = (slot.due <= end, slot.place) {
-                let (due, ending) = self.room.players[place].attend(end);
-                slot.due = due;
-                if let Some(ending) = ending {
+        while let Some(index) = self.room.agenda.due(pose.time) {
+            let slot = &mut self.room.slots[index];
+            if let Some(place) = slot.place.filter(|_| slot.due[0] <= pose.time) {
+                let check = self.room.players[place].check(world, pose);
+                slot.due[0] = check.again.max(pose.time + 1.0);
+                if let Some(size) = check.wants_rings {
+                    link.give_back(Return::WantsRings(index, size));
+                }
+                if let Some(ending) = check.ending {
                     self.draining += 1;
                     link.give_back(Return::Ended(index, ending));
                 }
             }
-            self.next_due = self.next_due.min(slot.due);
+            if slot.due[1] <= pose.time {
+                self.survey(index, world, pose, link);
+            } else {
+                self.room.agenda.set(index, slot.due[0].min(slot.due[1]));
+            }
         }
     }
 
-    fn player(&self, slot: usize) -> Option<&Player> {
-        Some(&self.room.players[self.room.slots.get(slot)?.place?])
-    }
-
-    fn look_at(&mut self, index: usize, world: &World, pose: &Pose, link: &mut Link) {
+    fn survey(&mut self, index: usize, world: &World, pose: &Pose, link: &mut Link) {
         let slot = &mut self.room.slots[index];
-        let Some(mut place) = slot.place else { return };
-        let player = &mut self.room.players[place];
-        if let Some((channels, samples)) = player.wants_rings(world, pose) {
-            link.give_back(Return::WantsRings(index, channels, samples));
+        let Some(place) = slot.place else { return };
+        let (is_rendered, is_capped) = (place < self.rendered, self.cap.is_some());
+        let (hearing, again) = self.room.players[place].survey(world, pose, is_rendered, is_capped);
+        let standing = |hearing| match hearing {
+            Hearing::Arriving(gain) => 2 + u8::from(gain > 0.0),
+            Hearing::Coming => 1,
+            Hearing::Silent | Hearing::Over => 0,
+        };
+        self.must_rank |= standing(slot.hearing) != standing(hearing);
+        slot.is_culled &= matches!(hearing, Hearing::Arriving(_));
+        (slot.hearing, slot.due[1]) = (hearing, again.max(pose.time + 1.0));
+        if hearing == Hearing::Over {
+            *slot = EMPTY;
         }
-        let was_audible = slot.audibility > 0.0;
-        match player.survey(world, pose, (SWEEP * CELL) as f64, place < self.rendered) {
-            Survey::Silent => (slot.audibility, slot.is_culled) = (0.0, false),
-            // With no cap, every voice is rendered, even out of earshot.
-            Survey::Audible(gain) if self.cap.is_none() => {
-                slot.audibility = gain.max(f32::MIN_POSITIVE)
+        self.room.agenda.set(index, slot.due[0].min(slot.due[1]));
+        match hearing {
+            Hearing::Silent if (self.rendered..self.awake).contains(&place) => {
+                self.awake -= 1;
+                self.swap(place, self.awake);
             }
-            Survey::Audible(gain) => {
-                (slot.audibility, slot.is_culled) = (gain, slot.is_culled || gain == 0.0)
+            Hearing::Coming | Hearing::Arriving(_) if place >= self.awake => {
+                self.swap(place, self.awake);
+                self.awake += 1;
             }
-            Survey::Over => {
-                self.must_rank |= slot.is_real && self.cap.is_some();
-                self.draining -= usize::from(player.has_ended);
-                if place < self.rendered {
-                    self.rendered -= 1;
-                    self.swap(place, self.rendered);
-                    place = self.rendered;
-                }
-                self.swap(place, self.room.players.len() - 1);
-                self.room.slots[index] = EMPTY;
-                if let Some(player) = self.room.players.pop() {
-                    link.give_back(Return::Retired(player));
-                }
-                return;
-            }
+            Hearing::Over => self.retire(place, link),
+            _ => {}
         }
-        self.must_rank |= was_audible != (slot.audibility > 0.0);
     }
 
-    /// Makes real the audible voices that rank highest, by priority and then audibility.
+    /// Makes real the voices that rank highest, by priority and then audibility. Sound that has
+    /// yet to arrive gets only the places that are left.
     fn rank(&mut self) {
         let mut ranks = std::mem::take(&mut self.room.ranks);
         ranks.clear();
-        for index in 0..self.room.slots.len() {
-            let Slot { priority, audibility, is_real, .. } = self.room.slots[index];
-            if audibility > 0.0 {
-                let audibility = if is_real { audibility * HYSTERESIS } else { audibility };
-                // Positive floats order as their bits do. Inverted, the best comes first.
-                let rank =
-                    u64::from(priority.abs_diff(i32::MIN)) << 32 | u64::from(audibility.to_bits());
-                ranks.push((!rank, index as u32));
-            } else if is_real {
-                self.set_real(index, false);
-            }
+        for &index in &self.room.order[..self.awake] {
+            let Slot { priority, hearing, is_real, .. } = self.room.slots[index as usize];
+            let rank = match hearing {
+                Hearing::Arriving(gain) if gain > 0.0 || self.cap.is_none() => {
+                    let gain = if is_real { gain * HYSTERESIS } else { gain };
+                    // Positive floats order as their bits do.
+                    (u64::from(priority.abs_diff(i32::MIN)) << 32 | u64::from(gain.to_bits()))
+                        .max(2)
+                }
+                Hearing::Coming => 1,
+                _ => 0,
+            };
+            // Inverted, the best comes first.
+            ranks.push((!rank, index));
         }
         let heard = self.cap.unwrap_or(usize::MAX).min(ranks.len());
         if heard < ranks.len() {
             ranks.select_nth_unstable(heard);
         }
-        for (order, &(_, index)) in ranks.iter().enumerate() {
-            let (index, is_heard) = (index as usize, order < heard);
+        for (order, &(rank, index)) in ranks.iter().enumerate() {
+            let (index, is_heard) = (index as usize, order < heard && !rank > 0);
             if self.room.slots[index].is_real != is_heard {
                 self.set_real(index, is_heard);
             }
-            self.room.slots[index].is_culled = !is_heard;
+            let slot = &mut self.room.slots[index];
+            slot.is_culled = !is_heard && matches!(slot.hearing, Hearing::Arriving(_));
         }
         self.room.ranks = ranks;
     }
@@ -260,10 +272,30 @@ impl Pool {
         }
     }
 
+    /// Takes a player out, through the end of each group that it is in, and hands it back.
+    fn retire(&mut self, mut place: usize, link: &mut Link) {
+        let mut ends = [self.rendered, self.awake, self.room.players.len()];
+        for end in &mut ends {
+            if place < *end {
+                *end -= 1;
+                self.swap(place, *end);
+                place = *end;
+            }
+        }
+        [self.rendered, self.awake, _] = ends;
+        self.room.order.pop();
+        if let Some(player) = self.room.players.pop() {
+            self.room.slots[player.slot] = EMPTY;
+            self.draining -= usize::from(player.has_ended);
+            link.give_back(Return::Retired(player));
+        }
+    }
+
     fn swap(&mut self, first: usize, second: usize) {
         self.room.players.swap(first, second);
+        self.room.order.swap(first, second);
         for place in [first, second] {
-            self.room.slots[self.room.players[place].slot].place = Some(place);
+            self.room.slots[self.room.order[place] as usize].place = Some(place);
         }
     }
 }

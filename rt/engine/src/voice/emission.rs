@@ -52,6 +52,12 @@ impl Ramp {
         0.5 * (self.at(first) + self.at(bend)) * (bend - first) + self.to * (last - bend)
     }
 
+    /// When it reaches zero for good; infinite if it does not.
+    #[inline(always)]
+    fn silent_from(&self) -> f64 {
+        if self.to == 0.0 { self.end } else { f64::INFINITY }
+    }
+
     /// The most that it is from `time` on.
     fn peak(&self, time: f64) -> f64 {
         self.at(time).max(self.to)
@@ -67,7 +73,8 @@ pub enum Change {
     Looping(bool),
     Pause(f64),
     Resume(f64),
-    Stop(f64),
+    /// With whether it silences a voice that would begin at that very frame.
+    Stop(f64, bool),
 }
 
 /// A change, and the state that it leaves, which holds until the next one.
@@ -78,11 +85,12 @@ pub struct Segment {
     position: f64,
     gain: Ramp,
     speed: Ramp,
-    /// Fades for pause and stop. The playhead halts when it reaches zero.
+    /// Fades for pause. The playhead halts when it reaches zero.
     gate: Ramp,
     /// How many times the signal is played in all; infinite while it loops.
     passes: f64,
-    stopped: bool,
+    /// Fades for stop, after which nothing is emitted.
+    stop: Ramp,
     change: Change,
 }
 
@@ -118,7 +126,7 @@ impl Segment {
 
     #[inline(always)]
     fn halt(&self) -> f64 {
-        if self.gate.to == 0.0 { self.gate.end } else { f64::INFINITY }
+        self.gate.silent_from()
     }
 
     #[inline(always)]
@@ -141,13 +149,17 @@ impl Segment {
             Change::Looping(_) if position >= self.passes * length => {}
             Change::Looping(true) => next.passes = f64::INFINITY,
             Change::Looping(false) => next.passes = (position / length).floor() + 1.0,
-            // Before the beginning there is nothing to fade: `Emission::apply` moves the beginning.
-            _ if self.stopped || time <= begin => next.stopped |= matches!(change, Change::Stop(_)),
-            Change::Resume(frames) => next.gate = self.gate.toward(1.0, time, frames),
-            Change::Pause(frames) | Change::Stop(frames) => {
-                next.stopped = matches!(change, Change::Stop(_));
-                next.gate = self.gate.toward(0.0, time, frames.min((self.halt() - time).max(0.0)));
+            Change::Stop(frames, is_prompt) => {
+                let frames =
+                    if time < begin || (time == begin && is_prompt) { 0.0 } else { frames };
+                if time + frames < self.stop.silent_from() {
+                    next.stop = self.stop.toward(0.0, time, frames);
+                }
             }
+            // Before the beginning there is nothing to fade: `Emission::apply` moves the beginning.
+            _ if time <= begin => {}
+            Change::Resume(frames) => next.gate = self.gate.toward(1.0, time, frames),
+            Change::Pause(frames) => next.gate = self.gate.toward(0.0, time, frames),
         }
         next
     }
@@ -183,7 +195,7 @@ impl Emission {
             speed: Ramp::hold(start.speed),
             gate: Ramp::hold(1.0),
             passes: if start.looping { f64::INFINITY } else { 1.0 },
-            stopped: false,
+            stop: Ramp::hold(1.0),
             change: Change::Looping(start.looping),
         };
         let (segments, allowance) = History::new(vec![first]);
@@ -200,7 +212,7 @@ impl Emission {
         let (change, time, old_begin) = (edit.change, edit.time.max(now), self.begin);
 
         match change {
-            Change::Pause(_) | Change::Stop(_) if time <= self.begin => self.begin = f64::INFINITY,
+            Change::Pause(_) if time <= self.begin => self.begin = f64::INFINITY,
             Change::Resume(_) if self.begin == f64::INFINITY => self.begin = time.max(self.planned),
             _ => {}
         }
@@ -223,7 +235,7 @@ impl Emission {
         Playhead {
             position,
             speed: if halted { 0.0 } else { segment.speed.at(time) },
-            gain: (segment.gain.at(time) * segment.gate.at(time)) as f32,
+            gain: (segment.gain.at(time) * segment.gate.at(time) * segment.stop.at(time)) as f32,
             passes: segment.passes,
             running: !halted && position >= 0.0 && position <= segment.passes * self.length,
         }
@@ -232,12 +244,14 @@ impl Emission {
     /// The most gain that it has between two frames; zero if it does not begin by the last. The
     /// signal rings for `ring` of its own frames before it begins.
     pub fn peak(&self, first: f64, last: f64, ring: f64) -> f64 {
-        if last < self.begin && self.at(last).position < -ring {
+        if last < self.onset(ring) {
             return 0.0;
         }
         let from = self.segments.items.range(index_at(&self.segments.items, first)..);
         let peaks = from.enumerate().take_while(|(n, segment)| *n == 0 || segment.time <= last);
-        peaks.map(|(_, each)| each.gain.peak(first) * each.gate.peak(first)).fold(0.0, f64::max)
+        peaks
+            .map(|(_, each)| each.gain.peak(first) * each.gate.peak(first) * each.stop.peak(first))
+            .fold(0.0, f64::max)
     }
 
     /// Whether the playhead has reached the end by `time`.
@@ -260,8 +274,36 @@ impl Emission {
     pub fn is_over(&self, time: f64, ring: f64) -> bool {
         let segment = &self.segments.items[index_at(&self.segments.items, time)];
         let past_end = segment.position(time, self.begin) - segment.passes * self.length;
-        let halted = time >= segment.halt() || self.begin == f64::INFINITY;
-        past_end >= ring || (halted && (segment.stopped || past_end >= 0.0))
+        past_end >= ring
+            || (time >= segment.halt() && past_end >= 0.0)
+            || time >= segment.stop.silent_from()
+    }
+
+    /// When its ringing first reaches the tape's start; infinite if it waits to be resumed.
+    pub fn onset(&self, ring: f64) -> f64 {
+        let segment = &self.segments.items[index_at(&self.segments.items, self.begin)];
+        self.begin - ring / segment.speed.at(self.begin)
+    }
+
+    /// Whether it sounds at a time, its gain aside.
+    pub fn is_sounding(&self, time: f64, ring: f64) -> bool {
+        let segment = &self.segments.items[index_at(&self.segments.items, time)];
+        time >= self.onset(ring) && time < segment.halt() && !self.is_over(time, ring)
+    }
+
+    /// A frame after `time` before which it neither starts nor ceases to sound.
+    pub fn next_corner(&self, time: f64, ring: f64) -> f64 {
+        if self.is_over(time, ring) {
+            return f64::INFINITY;
+        }
+        let planned = self.segments.items.range(index_at(&self.segments.items, time)..);
+        let resumes = |each: &Segment| {
+            if matches!(each.change, Change::Resume(_)) { each.time } else { time }
+        };
+        let corners =
+            planned.flat_map(|each| [resumes(each), each.halt(), each.stop.silent_from()]);
+        let ends = [self.onset(ring), self.earliest_completion(time).max(time + 1.0)];
+        corners.chain(ends).filter(|&corner| corner > time).fold(f64::INFINITY, f64::min)
     }
 
     pub fn prefetch(&self) {

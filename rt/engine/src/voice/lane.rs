@@ -7,10 +7,11 @@ use pinna_dsp::lanes::{CELL, Tile};
 use pinna_dsp::tape::Sweep;
 
 use super::emission::{Playhead, Ramp};
+use super::flight;
 use super::player::{Emitter, Radiation};
 use super::signal::Channel;
 use super::world::{Pose, World};
-use crate::motion::Motion;
+
 use crate::{Falloff, Receiver};
 
 /// The cascades that an equaliser's shelves fill.
@@ -209,7 +210,7 @@ impl Lane {
             Route::Point { detour, scatter } => {
                 let guess = last.map_or(pose.time, |last| last.time + last.rate * CELL as f64);
                 let image = detour.as_ref().map(|detour| &detour.image);
-                let found = emission(
+                let found = flight::solve(
                     &voice.motion,
                     &mut self.leg,
                     image,
@@ -218,7 +219,8 @@ impl Lane {
                     guess,
                     world.frames_a_metre,
                 );
-                let Radiation { falloff, min_distance, directivity, .. } = &voice.radiation;
+                let Radiation { falloff, min_distance, reverb_rolloff, directivity, .. } =
+                    &voice.radiation;
                 let approach = 1.0 + found.towards.dot(ear_velocity) * world.frames_a_metre;
                 (edge.time, edge.rate) = (found.time, approach * found.stretch);
                 distance = found.distance as f32;
@@ -233,6 +235,9 @@ impl Lane {
                 gain = falloff.gain(found.distance, *min_distance);
                 if *falloff != Falloff::Inverse {
                     send = (gain * found.distance.max(*min_distance)).min(1.0);
+                }
+                if *reverb_rolloff > 0.0 {
+                    send /= 1.0 + reverb_rolloff * (found.distance - 1.0).max(0.0);
                 }
                 bands = detour.as_ref().map(|detour| detour.gains(pose.time));
                 if let Some(pattern) = directivity {
@@ -279,56 +284,4 @@ const FLAT: Bands = Bands::splat(1.0);
 pub fn crowd(direction: Vec3, focus: Vec3) -> Vec3 {
     let sum = direction + focus;
     (sum * ((1.0 - focus.length_squared()) / sum.length_squared()) + focus).normalize_or(Vec3::X)
-}
-
-struct Found {
-    time: f64,
-    distance: f64,
-    towards: DVec3,
-    /// The Doppler factor of the source's own motion.
-    stretch: f64,
-}
-
-/// Solves `time + distance(time) / c = arrival`. The distance is from the source's image at
-/// `time` to the pickup at `ear`. Below the speed of sound there is exactly one root; Newton's steps
-/// find it, and halving takes over where a corner in the motion misleads them.
-#[inline(always)]
-fn emission(
-    source: &Motion,
-    leg: &mut usize,
-    image: Option<&DAffine3>,
-    ear: DVec3,
-    arrival: f64,
-    guess: f64,
-    frames_a_metre: f64,
-) -> Found {
-    /// A last step under this many frames leaves an error of about 1e-6 frames.
-    const CLOSE: f64 = 0.25;
-    let (mut time, mut early, mut late) = (guess.min(arrival), f64::NEG_INFINITY, arrival);
-    let mut tries = 0;
-    loop {
-        let (mut place, mut velocity) = source.position(time, leg);
-        if let Some(image) = image {
-            (place, velocity) = (image.transform_point3(place), image.matrix3 * velocity);
-        }
-        place -= ear;
-        let distance = place.length();
-        let nearness = if distance > 1e-9 { distance.recip() } else { 0.0 };
-        let towards = if distance > 1e-9 { place * nearness } else { DVec3::X };
-        let recession = towards.dot(velocity);
-        let stretch = (1.0 + recession * frames_a_metre).recip();
-        let step = (arrival - time - distance * frames_a_metre) * stretch;
-        tries += 1;
-        if step.abs() < CLOSE || tries == 100 {
-            let distance = (distance + recession * step).abs();
-            let swing = (velocity - towards * recession)
-                * (step * if nearness < 100.0 { nearness } else { 0.0 });
-            return Found { time: time + step, distance, towards: towards + swing, stretch };
-        }
-        *(if step > 0.0 { &mut early } else { &mut late }) = time;
-        time += step;
-        if early.is_finite() && (tries > 8 || time <= early || time > late) {
-            time = 0.5 * (early + late);
-        }
-    }
 }

@@ -4,17 +4,24 @@
 //! where from, and a [`Lane`] for each reading of it.
 
 mod emission;
+mod flight;
 mod lane;
 mod layout;
 mod play;
 mod player;
+mod rehearsal;
 mod signal;
+mod stream;
+mod survey;
 mod world;
 
 pub use emission::{Change, Edit, Ramp};
 pub use lane::{COLOUR_CASCADES, Edge, Lane};
 
 pub use play::{Falloff, Path, Placement, Play, Point, check_gain, check_pan, check_pitch};
-pub use player::{Ending, Player, Remote, Survey};
+pub use player::{Player, Remote, longest_delay};
+pub use rehearsal::{FADE_SECONDS, Rehearsal};
 pub use signal::{Signal, Sound, View};
+pub use stream::{Failure, RingSize, Rings};
+pub use survey::{Hearing, SWEEP};
 pub use world::{Pose, World};

@@ -112,6 +112,9 @@ pub struct Point {
     /// The width in degrees, up to 360, of the cone that it seems to fill. The pressure at the
     /// listener's centre stays the same.
     pub spread: f64,
+    /// From 0 to 10: r metres away, its reverb send is divided by 1 + this x (r - 1). At 0 the
+    /// reverb is equally loud at any distance, as in a room, and at 1 it falls like the direct sound.
+    pub reverb_rolloff: f64,
     /// The ways by which its sound reaches the listener.
     pub paths: Vec<Path>,
 }
@@ -125,6 +128,7 @@ impl Point {
             min_distance: 0.1,
             directivity: Bands::splat(0.0),
             spread: 0.0,
+            reverb_rolloff: 0.0,
             paths: vec![Path::DIRECT],
         }
     }
@@ -147,6 +151,7 @@ impl Point {
             .iter()
             .try_for_each(|&p| within("directivity", p, 0.0..=1.0).map(drop))?;
         within("spread", self.spread, 0.0..=360.0)?;
+        within("reverb_rolloff", self.reverb_rolloff, 0.0..=10.0)?;
         Path::check_all(&self.paths)
     }
 }

@@ -1,19 +1,20 @@
 //! One generation of a voice, as the renderer holds it.
 
 use glam::DVec3;
-use pinna_dsp::lanes::CELL;
+
+use pinna_dsp::Bands;
 use pinna_dsp::tape::Reader;
-use pinna_dsp::{Bands, Fault};
 use pinna_spatial::harmonics::{MAX_ORDER, order_of};
 
 use super::emission::{Emission, Ramp, Start};
 use super::lane::{Lane, Route};
 use super::layout::Layout;
 use super::signal::{Channel, Signal};
-use super::world::{Pose, World};
+use super::stream::RingSize;
+use super::world::World;
 
 use crate::history::Allowance;
-use crate::motion::{Aim, LIVE_MACH, Motion, Steering};
+use crate::motion::{Aim, Motion, Steering};
 use crate::{Error, Falloff, Path, Placement, Play, Sound, Trajectory};
 
 pub struct Player {
@@ -27,9 +28,9 @@ pub struct Player {
     pub is_wanted: bool,
     /// Whether its end has been reported.
     pub has_ended: bool,
-    is_point: bool,
-    has_detours: bool,
-    leg: usize,
+    pub(super) is_point: bool,
+    pub(super) has_detours: bool,
+    pub(super) leg: usize,
 }
 
 /// What all of a voice's lanes read.
@@ -44,6 +45,7 @@ pub struct Emitter {
 pub struct Radiation {
     pub falloff: Falloff,
     pub min_distance: f64,
+    pub reverb_rolloff: f64,
     pub directivity: Option<Bands>,
     /// The weight of each ambisonic order.
     pub orders: [f32; MAX_ORDER + 1],
@@ -57,23 +59,8 @@ pub struct Remote {
     pub emission: Allowance,
     pub steering: Steering,
     pub layout: Layout,
-}
-
-/// How a voice ends by itself.
-pub enum Ending {
-    Completed,
-    /// With the node's own fault, or with none if its samples were not finite.
-    Failed(Option<Fault>),
-}
-
-/// What a look at a voice finds.
-pub enum Survey {
-    /// Nothing is in flight, and nothing more will be emitted.
-    Over,
-    /// Nothing is in flight, nor will be before the next look.
-    Silent,
-    /// It sounds at this gain, which is 0 out of earshot.
-    Audible(f32),
+    /// The size of a generated sound's rings.
+    pub rings: Option<RingSize>,
 }
 
 impl Emitter {
@@ -116,11 +103,12 @@ impl Player {
         let mut radiation = Radiation {
             falloff: Falloff::Inverse,
             min_distance: 1.0,
+            reverb_rolloff: 0.0,
             directivity: None,
             orders: [1.0; MAX_ORDER + 1],
             crowding: 1.0,
         };
-        let (mut pan, mut farthest, mut has_detours) = (0.0, 0.0, false);
+        let (mut pan, mut has_detours) = (0.0, false);
         let trajectory = match &play.placement {
             Placement::Flat { pan: asked } => {
                 pan = *asked;
@@ -131,16 +119,21 @@ impl Player {
                 (radiation.falloff, radiation.min_distance) = (point.falloff, point.min_distance);
                 radiation.directivity =
                     Some(point.directivity).filter(|p| p.uniform() != Some(0.0));
-                radiation.orders = cone_weights(point.spread);
-                let source = aim.bounds(&point.trajectory);
-                farthest = longest(&point.paths, source, listener);
+                (radiation.orders, radiation.reverb_rolloff) =
+                    (cone_weights(point.spread), point.reverb_rolloff);
+
                 has_detours = point.paths != [Path::DIRECT];
                 point.trajectory.clone()
             }
         };
-        let in_flight = (farthest * world.frames_a_metre + world.radius) * play.pitch;
+
         sound.check_looping(play.looping)?;
-        let signal = sound.open(world.sample_rate as u32, in_flight)?;
+        let signal = sound.open(
+            world.sample_rate as u32,
+            longest_delay(world, play, aim, listener),
+            play.pitch,
+        )?;
+        let rings = if let Signal::Stream(stream) = &signal { Some(stream.size()) } else { None };
         match (&play.placement, signal.field()) {
             (Placement::Field(_), Some(clip)) => {
                 radiation.orders[order_of(clip.channels() - 1) + 1..].fill(0.0)
@@ -179,7 +172,7 @@ impl Player {
             has_detours,
             leg: 0,
         };
-        Ok((Box::new(player), Remote { slot: 0, emission: allowance, steering, layout }))
+        Ok((Box::new(player), Remote { slot: 0, emission: allowance, steering, layout, rings }))
     }
 
     /// Takes new lanes, which go on from the old ones with the same keys, and leaves the old ones
@@ -209,87 +202,6 @@ impl Player {
         std::mem::swap(&mut self.lanes, lanes);
         self.has_detours = true;
     }
-
-    /// Checks for its end after the cell that ends at `end`. Returns the frame of the next check.
-    pub fn attend(&mut self, end: f64) -> (f64, Option<Ending>) {
-        self.emitter.generate(end);
-        let Emitter { signal, emission, .. } = &mut self.emitter;
-        let is_new = !self.has_ended && emission.has_completed(end);
-        self.has_ended |= is_new;
-        match signal {
-            Signal::Stream(stream) if is_new && stream.failed => {
-                (end, Some(Ending::Failed(stream.fault.take())))
-            }
-            Signal::Stream(_) => (end, is_new.then_some(Ending::Completed)),
-            Signal::Clip(_) if self.has_ended => {
-                (f64::INFINITY, is_new.then_some(Ending::Completed))
-            }
-            Signal::Clip(_) => (emission.earliest_completion(end), None),
-        }
-    }
-
-    /// Looks at the voice, and forgets what no path can read any more. The next look is within
-    /// `ahead` frames.
-    pub fn survey(&mut self, world: &World, pose: &Pose, ahead: f64, is_rendered: bool) -> Survey {
-        /// Filters ring for less than this many seconds.
-        const RINGING: f64 = 0.05;
-        let (now, Emitter { signal, emission, motion, radiation, .. }) =
-            (pose.time, &mut self.emitter);
-        let (mut loudest, mut farthest) = (1.0, 0.0);
-        if self.is_point {
-            let position = motion.position(now, &mut self.leg).0;
-            let gain = |distance| radiation.falloff.gain(distance, radiation.min_distance);
-            farthest = position.distance(pose.centre.0);
-            loudest = if self.has_detours { 0.0 } else { gain(farthest) };
-            for lane in if self.has_detours { &self.lanes[..] } else { &[] } {
-                if let Route::Point { detour: Some(detour), .. } = &lane.route {
-                    let distance = detour.image.transform_point3(position).distance(pose.centre.0);
-                    let most =
-                        detour.to.0.into_iter().chain(detour.gains(now).0).fold(0.0, f64::max);
-                    (loudest, farthest) =
-                        (loudest.max(most * gain(distance)), farthest.max(distance));
-                }
-            }
-        }
-        let delay = farthest * world.frames_a_metre + world.radius;
-        // Without lanes to ask, assume that the source has come in as fast as it may.
-        let mut oldest = now - delay / (1.0 - LIVE_MACH);
-        if is_rendered {
-            let times = self.lanes.iter().map(|lane| lane.edge.map_or(oldest, |edge| edge.time));
-            oldest = times.fold(now - delay, f64::min);
-        }
-        let (horizon, ring) = (oldest - RINGING * world.sample_rate, signal.lead() as f64);
-        if emission.is_over(horizon, ring) && (self.has_ended || !emission.has_completed(now)) {
-            return Survey::Over;
-        }
-        // A path that is added later may be longer than any now.
-        let forgotten = horizon - 0.25 * world.sample_rate;
-        emission.prune(forgotten);
-        motion.prune(forgotten);
-        let soon = now + ahead + world.radius + CELL as f64;
-        if emission.peak(horizon, soon, ring) == 0.0 {
-            return Survey::Silent;
-        }
-        let gain = if emission.is_over(now - delay, ring) {
-            0.0
-        } else {
-            emission.peak(now - delay, soon, ring)
-        };
-        let least = if loudest > 0.0 { f32::MIN_POSITIVE } else { 0.0 };
-        Survey::Audible(((gain * loudest) as f32).max(least))
-    }
-
-    /// The (channels, samples) of larger rings, if a generated sound is about to need them.
-    pub fn wants_rings(&mut self, world: &World, pose: &Pose) -> Option<(usize, usize)> {
-        let Emitter { signal: Signal::Stream(stream), emission, motion, .. } = &mut self.emitter
-        else {
-            return None;
-        };
-        let distance = motion.position(pose.time, &mut self.leg).0.distance(pose.centre.0);
-        let direct = pose.time - f64::from(self.is_point) * distance * world.frames_a_metre;
-        let times = self.lanes.iter().filter_map(|lane| lane.edge).map(|edge| edge.time);
-        stream.wants_rings(emission.at(times.fold(direct, f64::min) - world.radius).position)
-    }
 }
 
 /// The weight of each order for sound that fills a cone evenly: the mean of each Legendre
@@ -307,11 +219,14 @@ fn cone_weights(spread_degrees: f64) -> [f32; MAX_ORDER + 1] {
     })
 }
 
-/// A bound on the length of any path between two boxes.
-fn longest(paths: &[Path], source: [DVec3; 2], listener: [DVec3; 2]) -> f64 {
-    let centre = |[low, high]: [DVec3; 2]| low.midpoint(high);
+/// A bound on the frames that a voice's sound takes to a listener within a box, by any path.
+pub fn longest_delay(world: &World, play: &Play, aim: Aim, listener: [DVec3; 2]) -> f64 {
+    let Placement::Point(point) = &play.placement else { return world.radius };
+    let (source, centre) =
+        (aim.bounds(&point.trajectory), |[low, high]: [DVec3; 2]| low.midpoint(high));
     let radii = 0.5 * (source[0].distance(source[1]) + listener[0].distance(listener[1]));
     let length =
         |path: &Path| path.image.transform_point3(centre(source)).distance(centre(listener));
-    paths.iter().chain([&Path::DIRECT]).map(length).fold(0.0, f64::max) + radii
+    let longest = point.paths.iter().chain([&Path::DIRECT]).map(length).fold(0.0, f64::max);
+    (longest + radii) * world.frames_a_metre + world.radius
 }

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use pinna_dsp::convolve::cpu;
+use pinna_dsp::Node;
 use pinna_dsp::simd::prefetch;
 use pinna_dsp::tape::{OVERSAMPLING, Oversampler, Tape};
-use pinna_dsp::{Block, Buffer, Fault, Node};
 
-use crate::error::{require, within};
+use super::stream::Stream;
+use crate::error::require;
 use crate::{CELL, Clip, ClipLayout, Error};
 
 /// Something that a voice can play.
@@ -43,6 +43,14 @@ impl Sound {
     /// pitch of 1. A live input is heard this much later than it is taken.
     pub const RUN_AHEAD: usize = 3 * CELL;
 
+    /// How long it rings after its last frame, being band-limited, at a pitch of 1.
+    pub fn ring_seconds(&self, engine_rate: u32) -> f64 {
+        match &self.0 {
+            Origin::Clip(clip) => clip.0.lead as f64 / f64::from(clip.sample_rate()),
+            Origin::Maker(_) => Oversampler::lead_at(1.0) as f64 / f64::from(engine_rate),
+        }
+    }
+
     /// Its frames for each frame of an engine, at a pitch of 1.
     pub(crate) fn rate_ratio(&self, engine_rate: f64) -> f64 {
         match &self.0 {
@@ -55,15 +63,15 @@ impl Sound {
         require(!looping || matches!(self.0, Origin::Clip(_)), || "only a clip can loop".to_owned())
     }
 
-    /// `in_flight` is the most frames of a generated sound that are expected to be on their way.
-    pub(crate) fn open(&self, sample_rate: u32, in_flight: f64) -> Result<Signal, Error> {
+    /// `delay` is the most frames that it is expected to be on its way.
+    pub(crate) fn open(&self, sample_rate: u32, delay: f64, pitch: f64) -> Result<Signal, Error> {
         match &self.0 {
             Origin::Clip(clip) => Ok(Signal::Clip(clip.clone())),
             Origin::Maker(make) => {
                 let node = make().ok_or_else(|| {
                     Error::Invalid("this sound can be played only once".to_owned())
                 })?;
-                Ok(Signal::Stream(Box::new(Stream::new(node, sample_rate, in_flight)?)))
+                Ok(Signal::Stream(Box::new(Stream::new(node, sample_rate, delay, pitch)?)))
             }
         }
     }
@@ -112,107 +120,8 @@ impl Signal {
     pub fn lead(&self) -> usize {
         match self {
             Self::Clip(clip) => clip.0.lead,
-            Self::Stream(stream) => stream.oversamplers[0].lead(),
+            Self::Stream(stream) => stream.lead(),
         }
-    }
-}
-
-/// A node's output, on rings of tape that hold what is still in flight.
-pub struct Stream {
-    node: Box<dyn Node>,
-    block: Buffer,
-    oversamplers: Vec<Oversampler>,
-    /// Each is a power of two long.
-    rings: Vec<Vec<f32>>,
-    /// The frames made so far.
-    frames: usize,
-    length: f64,
-    pub fault: Option<Fault>,
-    /// Whether the node has failed, or made samples that are not finite.
-    pub failed: bool,
-    /// Whether larger rings have been asked for and have yet to come.
-    asked: bool,
-}
-
-impl Stream {
-    /// Rings grow when half full. The other half, at least this many frames, lasts while the
-    /// controller is asked for more.
-    const RESERVE: usize = 1 << 15;
-    /// The most frames in flight: 11 minutes at 48 kHz.
-    const MOST: f64 = (1 << 25) as f64;
-
-    fn new(mut node: Box<dyn Node>, sample_rate: u32, in_flight: f64) -> Result<Self, Error> {
-        require(node.inputs() == 0, || "a generated sound's node must have no inputs".to_owned())?;
-        let channels = within("a generated sound's number of channels", node.outputs(), 1..=2)?;
-        node.prepare(CELL);
-        let length = node.length().map_or(f64::INFINITY, |frames| frames as f64);
-        let in_flight = in_flight.min(length);
-        require(in_flight <= Self::MOST, || {
-            format!(
-                "a generated sound is so far away that {in_flight:.0} frames would be in flight; the limit is {}",
-                Self::MOST
-            )
-        })?;
-        let ring = (2 * OVERSAMPLING * (in_flight as usize).max(Self::RESERVE)).next_power_of_two();
-        let options = cpu::Options { block: Some(CELL), sample_rate, ..Default::default() };
-        Ok(Self {
-            length,
-            node,
-            block: Buffer::new(channels, CELL),
-            oversamplers: (0..channels)
-                .map(|_| Oversampler::new(1.0, &options))
-                .collect::<Result<_, _>>()?,
-            rings: (0..channels).map(|_| vec![0.0; ring]).collect(),
-            frames: 0,
-            fault: None,
-            failed: false,
-            asked: false,
-        })
-    }
-
-    /// Makes tape up to a position.
-    pub fn make(&mut self, position: f64) {
-        let lead = self.oversamplers[0].lead() as f64;
-        while (self.frames as f64) < position.min(self.length + lead) + lead {
-            if (self.frames as f64) < self.length {
-                self.fault =
-                    self.node.process(Block::new(&[], 0, CELL), self.block.block_mut()).err();
-                let fit = |all, sample: &f32| all & (sample.abs() <= Clip::MAX_SAMPLE);
-                self.failed = self.fault.is_some() || !self.block.samples().iter().fold(true, fit);
-                let end = if self.failed { Some(self.frames as u64) } else { self.node.length() };
-                self.length = end.map_or(f64::INFINITY, |frames| frames as f64);
-            }
-            let live = (self.length - self.frames as f64).clamp(0.0, CELL as f64) as usize;
-            self.block.slice_mut(live..CELL).fill(0.0);
-            let tapes = self.oversamplers.iter_mut().zip(&mut self.rings);
-            for ((oversampler, ring), signal) in tapes.zip(self.block.block().iter()) {
-                let at = OVERSAMPLING * self.frames % ring.len();
-                // A convolver on the CPU does not fail.
-                let _ = oversampler.process(signal, &mut ring[at..at + OVERSAMPLING * CELL]);
-            }
-            self.frames += CELL;
-        }
-    }
-
-    /// The (channels, samples) of larger rings, if sound from `oldest` on fills half of these.
-    pub fn wants_rings(&mut self, oldest: f64) -> Option<(usize, usize)> {
-        let needed = OVERSAMPLING * (self.frames as f64 - oldest.max(0.0)).min(Self::MOST) as usize;
-        let wanted = !self.asked && 2 * needed > self.rings[0].len();
-        self.asked |= wanted;
-        wanted.then(|| (self.rings.len(), (3 * needed).next_power_of_two()))
-    }
-
-    /// Moves onto larger rings, and leaves the old ones in their place.
-    pub fn grow(&mut self, larger: &mut [Vec<f32>]) {
-        let (end, step) = (OVERSAMPLING * self.frames, OVERSAMPLING * CELL);
-        for (ring, larger) in self.rings.iter_mut().zip(larger) {
-            for at in (end.saturating_sub(ring.len())..end).step_by(step) {
-                let to = at % larger.len();
-                larger[to..to + step].copy_from_slice(&ring[at % ring.len()..][..step]);
-            }
-            std::mem::swap(ring, larger);
-        }
-        self.asked = false;
     }
 }
 

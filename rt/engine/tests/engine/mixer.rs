@@ -1,7 +1,7 @@
 //! Buses, the graph under them, and telemetry.
 
 use pinna_dsp::Parameter;
-use pinna_engine::{BusId, Edge, Error, Placement, Play, SCOPE_FRAMES};
+use pinna_engine::{BusId, Edge, Error, Placement, Play, Point, SCOPE_FRAMES};
 
 use super::*;
 
@@ -131,14 +131,20 @@ fn faders_and_new_sends_ramp_over_10_ms() {
     assert!(error_db(run(&mut renderer, 640).channel(0), 0..640, |n| 2.0 - 2.0 * ramp(n)) < -90.0);
 }
 
-#[test]
-fn the_reverb_send_is_the_level_at_1_m_whatever_the_distance() {
-    let (controller, mut renderer) = engine(stereo());
+/// Channel 1 has the reverb send, added to its microphone.
+fn listening_to_the_send() -> (Controller, Renderer) {
+    let (controller, renderer) = engine(stereo());
     let edit = controller.rewire(|mixer| {
         let edge = Edge::new(mixer.output(BusId::MASTER)?, mixer.input(BusId::OUTPUT)?);
         mixer.graph().connect(Edge { channels: Some(WIDTH - 1..WIDTH), first_input: 1, ..edge })
     });
     edit.unwrap();
+    (controller, renderer)
+}
+
+#[test]
+fn the_reverb_send_is_the_level_at_1_m_whatever_the_distance() {
+    let (controller, mut renderer) = listening_to_the_send();
     controller
         .play(clip_of(80, pulse), Play { reverb_send: Some(0.5), ..Play::at(DVec3::Y * 4.0) })
         .unwrap();
@@ -146,6 +152,26 @@ fn the_reverb_send_is_the_level_at_1_m_whatever_the_distance() {
         error_db(run(&mut renderer, 900).channel(1), 0..900, |n| (0.25 + 0.5) * pulse(n - 600.0))
             < -90.0
     );
+}
+
+#[test]
+fn with_a_rolloff_the_reverb_send_follows_a_moving_source() {
+    let (controller, mut renderer) = listening_to_the_send();
+    let point = Point {
+        reverb_rolloff: 0.5,
+        ..Point::new(path(&[(0.0, [9.0, 0.0, 0.0]), (1.0, [41.0, 0.0, 0.0])]))
+    };
+    controller
+        .play(
+            clip_of(8, |_| 1.0),
+            Play { looping: true, placement: Placement::Point(point), ..Play::default() },
+        )
+        .unwrap();
+    let want = |n: f64| {
+        let metres = (9.0 + 32.0 * n / HZ) / 1.1;
+        1.0 / metres + 1.0 / (1.0 + 0.5 * (metres - 1.0))
+    };
+    assert!(error_db(run(&mut renderer, 40_000).channel(1), 2_000..40_000, want) < -90.0);
 }
 
 #[test]

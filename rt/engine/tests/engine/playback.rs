@@ -267,3 +267,57 @@ fn a_variable_steers_its_targets_through_their_curves() {
         (amplitude(&run(&mut renderer, 6_000).channel(0)[1_200..], 2_000.0) - 0.4).abs() < 2e-4
     );
 }
+
+#[test]
+fn a_voice_obeys_until_its_scheduled_stop_and_the_first_silence_wins() {
+    let (controller, mut renderer) = engine(stereo());
+    let voice = controller.play(clip_of(8, |_| 1.0), Play { looping: true, ..left() }).unwrap();
+    voice.fade_out(0.5, At::Frame(2_048)).unwrap();
+    voice.set_gain(0.5, At::Now).unwrap();
+    voice.pause(At::Frame(4_000)).unwrap();
+    voice.resume(At::Frame(6_000)).unwrap();
+    voice.stop(At::Frame(10_000)).unwrap();
+    voice.stop(At::Frame(99_000)).unwrap();
+    let got = run(&mut renderer, 12_032);
+    let (got, fading) = (got.channel(0), |n: f64| 0.5 * (1.0 - (n - 2_048.0) / 24_000.0));
+    assert!(
+        error_db(got, 2_048..3_900, fading) < -90.0 && error_db(got, 6_400..9_900, fading) < -90.0
+    );
+    assert_eq!((peak(&got[4_400..5_800]), peak(&got[10_400..])), (0.0, 0.0));
+
+    // A restart takes the place of a generation that is waiting for its stop.
+    voice.restart(At::Now).unwrap();
+    voice.stop(At::Seconds(60.0)).unwrap();
+    run(&mut renderer, 512);
+    voice.restart(At::Now).unwrap();
+    assert!(error_db(run(&mut renderer, 1_000).channel(0), 500..1_000, |_| 0.5) < -90.0);
+    assert_eq!(controller.poll().len(), 2);
+}
+
+#[test]
+fn a_voice_that_is_stopped_before_it_begins_is_never_heard() {
+    let (controller, mut renderer) = engine(stereo());
+    for play in [left(), Play { start: At::Frame(200), ..left() }, Play { paused: true, ..left() }]
+    {
+        let voice = controller.play(clip_of(8, |_| 1.0), Play { looping: true, ..play }).unwrap();
+        voice.stop(At::Now).unwrap();
+        voice.resume(At::Now).unwrap();
+    }
+    let monitor = controller.monitor();
+    assert_eq!(peak(run(&mut renderer, 20_000).samples()), 0.0);
+    assert_eq!(monitor.read().real_voices + monitor.read().virtual_voices, 0);
+}
+
+#[test]
+fn a_generated_sound_has_room_for_a_higher_pitch_and_fails_if_it_runs_out() {
+    let sound = Sound::generated(|| Formula::new(|n| sine(100.0, n / HZ), None));
+    let (controller, mut renderer) = engine(microphone());
+    let voice = controller.play(sound, Play { gain: 320.0, ..Play::at(DVec3::X * 320.0) }).unwrap();
+    voice.set_pitch(16.0, At::Frame(1_000)).unwrap();
+    let want = |n: f64| sine(100.0, (1_240.0 + 16.0 * (n - 49_240.0)) / HZ);
+    assert!(error_db(run(&mut renderer, 150_000).samples(), 50_000..150_000, want) < -76.0);
+    // With nobody to hear its requests for room, it runs out.
+    voice.move_to(DVec3::X * 1e4, At::Now).unwrap();
+    run(&mut renderer, 300_000);
+    assert_eq!(voice.state(), State::Ended(Reason::Failed));
+}

@@ -80,3 +80,28 @@ fn under_a_cap_a_voice_out_of_earshot_is_virtual_and_ended_ones_drain() {
         assert_eq!([seen.real_voices, seen.virtual_voices, seen.draining_voices], want);
     }
 }
+
+#[test]
+fn a_place_goes_to_what_is_arriving_and_not_to_what_is_yet_to() {
+    let (controller, mut renderer) =
+        pinna_engine::build(Config { voice_cap: Some(1), ..config() }, microphone()).unwrap();
+    let steady = clip_of(48, |_| 1.0);
+    let first = controller
+        .play(steady.clone(), Play { looping: true, ..Play::at(DVec3::X * 2.0) })
+        .unwrap();
+    first.stop(At::Frame(20_000)).unwrap();
+    controller
+        .play(steady, Play { looping: true, start: At::Frame(20_000), ..Play::at(DVec3::X) })
+        .unwrap();
+    // It is a second on its way, and must then be heard whole.
+    controller
+        .play(clip_of(80, pulse), Play { priority: 1, gain: 3_200.0, ..Play::at(DVec3::X * 320.0) })
+        .unwrap();
+    let got = run(&mut renderer, 60_000).into_samples();
+    assert!(error_db(&got, 400..19_400, |_| 0.5) < -90.0);
+    assert!(
+        error_db(&got, 20_300..47_300, |_| 1.0) < -90.0
+            && error_db(&got, 49_200..60_000, |_| 1.0) < -90.0
+    );
+    assert!(got[48_040] > 9.99);
+}
