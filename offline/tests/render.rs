@@ -121,7 +121,7 @@ fn fades_and_changes_happen_at_their_times() {
     let source = "[[source]]\nfile = 'quad.wav'\nloop = true\nposition = [0.5, 0, 0]\nstart = 0.1\nfade_in = 0.2\nstop = 1\nfade_out = 0.2\nchanges = [{time = 0.5, gain_db = -20, fade = 0.1}]";
     let got = Folder::new().render(&format!("{PLAIN}{source}"));
     for (time, want) in
-        [(0.05, 0.0), (0.2, 0.5), (0.4, 1.0), (0.55, 0.55), (0.7, 0.1), (0.95, 0.025), (1.004, 0.0)]
+        [(0.05, 0.0), (0.2, 0.5), (0.4, 1.0), (0.55, 0.55), (0.7, 0.1), (0.95, 0.025), (1.003, 0.0)]
     {
         assert!((got.samples()[(time * 48e3) as usize + 75] - want).abs() < 1e-3, "at {time} s");
     }
