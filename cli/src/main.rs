@@ -19,10 +19,12 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Render(commands::render::Args),
+    Play(commands::play::Args),
     Convolve(commands::convolve::Args),
     Decoder(commands::decoder::Args),
     Compare(commands::compare::Args),
     Inspect(commands::inspect::Args),
+    Devices(commands::devices::Args),
     Examples(commands::examples::Args),
 }
 
@@ -32,6 +34,8 @@ fn run(command: Command) -> anyhow::Result<()> {
     }
     match command {
         Command::Render(args) => commands::render::run(args),
+        Command::Play(args) => commands::play::run(args),
+        Command::Devices(args) => commands::devices::run(args),
         Command::Examples(args) => commands::examples::run(args),
         Command::Convolve(args) => commands::convolve::run(args),
         Command::Decoder(args) => commands::decoder::run(args),

@@ -24,6 +24,7 @@ mod scene;
 mod sound;
 mod source;
 mod text;
+pub mod tracker;
 mod value;
 
 pub use compile::Compiled;

@@ -3,6 +3,8 @@
 pub mod compare;
 pub mod convolve;
 pub mod decoder;
+pub mod devices;
 pub mod examples;
 pub mod inspect;
+pub mod play;
 pub mod render;
