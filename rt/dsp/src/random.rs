@@ -43,6 +43,19 @@ impl Random {
         radius * self.uniform(0.0, std::f64::consts::TAU).cos()
     }
 
+    /// Two independent normal numbers, at well under the cost of one (Marsaglia's polar method).
+    #[inline]
+    pub fn normal_pair(&mut self) -> [f64; 2] {
+        loop {
+            let [x, y] = [self.uniform(-1.0, 1.0), self.uniform(-1.0, 1.0)];
+            let square = x * x + y * y;
+            if square < 1.0 && square > 0.0 {
+                let scale = (-2.0 * square.ln() / square).sqrt();
+                return [x * scale, y * scale];
+            }
+        }
+    }
+
     /// White noise, uniform from -1 to 1.
     pub fn noise(&mut self, samples: usize) -> Vec<f32> {
         (0..samples).map(|_| self.uniform(-1.0, 1.0) as f32).collect()

@@ -2,6 +2,8 @@
 
 use std::f64::consts::TAU;
 
+use rustfft::num_complex::Complex64;
+
 use crate::random::Random;
 use crate::{Block, BlockMut, Fault, Node};
 
@@ -33,6 +35,9 @@ pub enum Waveform {
 /// The RMS of the noises: -20 dB, which leaves their peaks under 1.
 pub const NOISE_RMS: f64 = 0.1;
 
+/// Frames are made in runs of this many, on a fixed grid, so blocks of any size give the same ones.
+const RUN: usize = 64;
+
 /// A mono source that makes a [`Waveform`].
 #[derive(Clone, Debug)]
 pub struct Signal {
@@ -40,6 +45,7 @@ pub struct Signal {
     sample_rate: f64,
     length: Option<u64>,
     frame: u64,
+    run: [f64; RUN],
     random: Random,
     pink: Pink,
 }
@@ -57,27 +63,54 @@ impl Signal {
             Waveform::Pink => Pink::new(sample_rate, &mut random),
             _ => Pink::default(),
         };
-        Self { waveform, sample_rate, length, frame: 0, random, pink }
+        Self { waveform, sample_rate, length, frame: 0, run: [0.0; RUN], random, pink }
     }
 
     /// Writes the next frames.
     pub fn fill(&mut self, samples: &mut [f32]) {
-        for sample in samples {
-            let time = self.frame as f64 / self.sample_rate;
-            let sine = |turns: f64| (TAU * turns.fract()).sin();
-            *sample = match self.waveform {
-                _ if self.length.is_some_and(|length| self.frame >= length) => 0.0,
-                Waveform::Click => f64::from(self.frame == 0),
-                Waveform::Tone { hz } => sine(hz * time),
-                Waveform::Sweep { from_hz, to_hz, .. } if from_hz == to_hz => sine(to_hz * time),
-                Waveform::Sweep { from_hz, to_hz, seconds } => {
-                    let growth = (to_hz / from_hz).ln() / seconds;
-                    sine(from_hz * (growth * time).exp_m1() / growth)
+        let left = self.length.map_or(u64::MAX, |length| length.saturating_sub(self.frame));
+        let (sounding, after) = samples.split_at_mut(left.min(samples.len() as u64) as usize);
+        after.fill(0.0);
+        for sample in sounding {
+            let at = (self.frame % RUN as u64) as usize;
+            if at == 0 {
+                self.make_run();
+            }
+            (*sample, self.frame) = (self.run[at] as f32, self.frame + 1);
+        }
+    }
+
+    /// Makes the run of frames that starts now.
+    fn make_run(&mut self) {
+        let time = |n: usize| (self.frame + n as u64) as f64 / self.sample_rate;
+        let angle = |turns: f64| TAU * turns.fract();
+        match self.waveform {
+            Waveform::Click => {
+                self.run = std::array::from_fn(|n| f64::from(self.frame == 0 && n == 0))
+            }
+            Waveform::Sweep { from_hz, to_hz, seconds } if from_hz != to_hz => {
+                let growth = (to_hz / from_hz).ln() / seconds;
+                self.run = std::array::from_fn(|n| {
+                    angle(from_hz * (growth * time(n)).exp_m1() / growth).sin()
+                });
+            }
+            Waveform::Tone { hz } | Waveform::Sweep { to_hz: hz, .. } => {
+                let (mut phasor, step) = (
+                    Complex64::cis(angle(hz * time(0))),
+                    Complex64::cis(angle(hz / self.sample_rate)),
+                );
+                for sample in &mut self.run {
+                    (*sample, phasor) = (phasor.im, phasor * step);
                 }
-                Waveform::White => NOISE_RMS * self.random.normal(),
-                Waveform::Pink => NOISE_RMS * self.pink.step(self.random.normal()),
-            } as f32;
-            self.frame += 1;
+            }
+            Waveform::White | Waveform::Pink => {
+                for pair in self.run.as_chunks_mut().0 {
+                    *pair = self.random.normal_pair().map(|x| NOISE_RMS * x);
+                }
+                if self.waveform == Waveform::Pink {
+                    self.run = self.run.map(|white| self.pink.step(white));
+                }
+            }
         }
     }
 }
@@ -140,8 +173,10 @@ impl Pink {
         let weights = weights.map(|weight| weight / power.sqrt());
         let mut pink = Self { poles, weights, state: [0.0; Self::POLES] };
         // The lowest corner settles, so that the noise is at its level from the first frame.
-        for _ in 0..(2.0 / corner) as usize {
-            pink.step(random.normal());
+        for _ in 0..(1.0 / corner) as usize {
+            for white in random.normal_pair() {
+                pink.step(NOISE_RMS * white);
+            }
         }
         pink
     }
@@ -150,14 +185,15 @@ impl Pink {
         for ((state, pole), weight) in self.state.iter_mut().zip(self.poles).zip(self.weights) {
             *state = pole * *state + weight * white;
         }
-        self.state.iter().sum()
+        // Summed in halves, so that the additions need not wait for each other.
+        let halves: [f64; 8] = std::array::from_fn(|n| self.state[n] + self.state[n + 8]);
+        let [a, b, c, d]: [f64; 4] = std::array::from_fn(|n| halves[n] + halves[n + 4]);
+        (a + c) + (b + d)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use rustfft::num_complex::Complex64;
-
     use super::*;
     use crate::units::power_to_db;
 

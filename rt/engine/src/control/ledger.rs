@@ -215,8 +215,14 @@ impl Ledger {
         let must_steal = !replaces && self.unfinished >= self.max_voices;
         let victim = must_steal.then(|| self.victim(&play, aim)).transpose()?;
         let listener = self.listener.aim.bounds(&self.listener.trajectory);
-        let (mut player, mut remote) =
-            Player::new(&self.world, sound, &play, start, aim, listener)?;
+        let (mut player, mut remote) = Player::new(
+            &self.world,
+            sound,
+            &play,
+            [self.sender.frame() as f64, start],
+            aim,
+            listener,
+        )?;
 
         if let Some(victim) = victim {
             self.stop(victim, Reason::Stolen, 0.0, None);

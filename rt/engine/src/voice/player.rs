@@ -91,12 +91,12 @@ impl Emitter {
 }
 
 impl Player {
-    /// `play` is checked, `start` is its frame, and `listener` a box that holds the listener.
+    /// `play` is checked, `start` is its frame and `now` the engine's, and `listener` a box that holds the listener.
     pub fn new(
         world: &World,
         sound: &Sound,
         play: &Play,
-        start: f64,
+        [now, start]: [f64; 2],
         aim: Aim,
         listener: [DVec3; 2],
     ) -> Result<(Box<Self>, Remote), Error> {
@@ -128,12 +128,13 @@ impl Player {
         };
 
         sound.check_looping(play.looping)?;
+        let wait = if play.paused { 0.0 } else { start - now };
         let signal = sound.open(
             world.sample_rate as u32,
-            longest_delay(world, play, aim, listener),
+            [wait, longest_delay(world, play, aim, listener)],
             play.pitch,
         )?;
-        let rings = if let Signal::Stream(stream) = &signal { Some(stream.size()) } else { None };
+        let rings = if let Signal::Stream(stream) = &signal { Some(stream.planned) } else { None };
         match (&play.placement, signal.field()) {
             (Placement::Field(_), Some(clip)) => {
                 radiation.orders[order_of(clip.channels() - 1) + 1..].fill(0.0)

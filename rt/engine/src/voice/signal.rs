@@ -63,15 +63,20 @@ impl Sound {
         require(!looping || matches!(self.0, Origin::Clip(_)), || "only a clip can loop".to_owned())
     }
 
-    /// `delay` is the most frames that it is expected to be on its way.
-    pub(crate) fn open(&self, sample_rate: u32, delay: f64, pitch: f64) -> Result<Signal, Error> {
+    /// `times` are as [`Stream::new`] takes them.
+    pub(crate) fn open(
+        &self,
+        sample_rate: u32,
+        times: [f64; 2],
+        pitch: f64,
+    ) -> Result<Signal, Error> {
         match &self.0 {
             Origin::Clip(clip) => Ok(Signal::Clip(clip.clone())),
             Origin::Maker(make) => {
                 let node = make().ok_or_else(|| {
                     Error::Invalid("this sound can be played only once".to_owned())
                 })?;
-                Ok(Signal::Stream(Box::new(Stream::new(node, sample_rate, delay, pitch)?)))
+                Ok(Signal::Stream(Box::new(Stream::new(node, sample_rate, times, pitch)?)))
             }
         }
     }

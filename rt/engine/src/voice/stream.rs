@@ -13,6 +13,8 @@ pub struct Stream {
     oversamplers: Vec<Oversampler>,
     /// One for each channel, a power of two long.
     pub rings: Vec<Vec<f32>>,
+    /// The least size that they must have when it starts.
+    pub planned: RingSize,
     /// The frames made so far.
     pub frames: usize,
     /// Infinite while its end is unknown.
@@ -88,17 +90,23 @@ impl RingSize {
 }
 
 impl Stream {
-    /// `delay` is the most frames that its sound is expected to be on its way.
+    /// A sound that starts more than twice this many seconds ahead gets its rings only this long
+    /// before, so that a long score takes memory only for what is sounding.
+    pub const NOTICE_SECONDS: f64 = 2.0;
+
+    /// `wait` is the frames until it starts, and `delay` the most that it is expected to be on its way.
     pub fn new(
         mut node: Box<dyn Node>,
         sample_rate: u32,
-        delay: f64,
+        [wait, delay]: [f64; 2],
         pitch: f64,
     ) -> Result<Self, Error> {
         require(node.inputs() == 0, || "a generated sound's node must have no inputs".to_owned())?;
         let channels = within("a generated sound's number of channels", node.outputs(), 1..=2)?;
         node.prepare(CELL);
         let length = node.length().map_or(f64::INFINITY, |frames| frames as f64);
+        let planned = RingSize::plan(channels, length, delay, pitch)?;
+        let is_far = wait > 2.0 * Self::NOTICE_SECONDS * f64::from(sample_rate);
         let options = cpu::Options { block: Some(CELL), sample_rate, ..Default::default() };
         Ok(Self {
             length,
@@ -107,7 +115,8 @@ impl Stream {
             oversamplers: (0..channels)
                 .map(|_| Oversampler::new(1.0, &options))
                 .collect::<Result<_, _>>()?,
-            rings: RingSize::plan(channels, length, delay, pitch)?.zeros(),
+            rings: if is_far { RingSize::holding(channels, 0.0) } else { planned }.zeros(),
+            planned,
             frames: 0,
             failure: None,
             asked: false,
@@ -120,7 +129,7 @@ impl Stream {
         self.oversamplers[0].lead()
     }
 
-    pub fn size(&self) -> RingSize {
+    fn size(&self) -> RingSize {
         RingSize { samples: self.rings[0].len(), channels: self.rings.len() }
     }
 
@@ -166,8 +175,10 @@ impl Stream {
         if is_overrun && (self.frames as f64) < self.length {
             self.fail(Failure::Overrun);
         }
-        let size = RingSize::holding(self.rings.len(), 1.5 * held);
-        let is_wanted = !self.asked && 2.0 * held > room && size > self.size();
+        let size =
+            RingSize::holding(self.rings.len(), if 2.0 * held > room { 1.5 * held } else { 0.0 })
+                .max(self.planned);
+        let is_wanted = !self.asked && size > self.size();
         self.asked |= is_wanted;
         is_wanted.then_some(size)
     }

@@ -6,7 +6,7 @@ use super::flight;
 use super::lane::Route;
 use super::player::{Emitter, Player};
 use super::signal::Signal;
-use super::stream::{Failure, RingSize};
+use super::stream::{Failure, RingSize, Stream};
 use super::world::{Pose, World};
 use crate::motion::LIVE_MACH;
 
@@ -49,8 +49,12 @@ impl Player {
             let times = self.lanes.iter().filter_map(|lane| lane.edge).map(|edge| edge.time);
             let [needed, oldest] = [direct, times.fold(direct, f64::min) - world.radius]
                 .map(|time| emission.at(time).position);
-            check.wants_rings = stream.check_room(needed, oldest);
-            check.again = now.max(emission.onset(stream.lead() as f64) - 3.0 * CELL as f64);
+            let onset = emission.onset(stream.lead() as f64) - 3.0 * CELL as f64;
+            let notice = onset - Stream::NOTICE_SECONDS * world.sample_rate;
+            // One that waits to be resumed may start at any time.
+            let is_near = now >= notice || onset.is_infinite();
+            check.wants_rings = is_near.then(|| stream.check_room(needed, oldest)).flatten();
+            check.again = if is_near { onset.max(now) } else { notice };
             emission.length = stream.length;
         }
         if !self.has_ended && emission.has_completed(now) {

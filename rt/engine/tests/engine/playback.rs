@@ -321,3 +321,17 @@ fn a_generated_sound_has_room_for_a_higher_pitch_and_fails_if_it_runs_out() {
     run(&mut renderer, 300_000);
     assert_eq!(voice.state(), State::Ended(Reason::Failed));
 }
+
+#[test]
+fn a_generated_sound_that_is_far_ahead_gets_its_room_in_time() {
+    let (controller, mut renderer) = engine(microphone());
+    let sound = Sound::generated(|| Formula::new(|n| sine(100.0, n / HZ), None));
+    controller
+        .play(sound, Play { start: At::Seconds(5.0), gain: 100.0, ..Play::at(DVec3::X * 100.0) })
+        .unwrap();
+    for _ in 0..5 {
+        assert_eq!((peak(run(&mut renderer, 48_000).samples()), controller.poll().len()), (0.0, 0));
+    }
+    let want = |n: f64| sine(100.0, (n - 15_000.0) / HZ);
+    assert!(error_db(run(&mut renderer, 40_000).samples(), 15_100..40_000, want) < -90.0);
+}
