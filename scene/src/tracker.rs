@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use glam::{DQuat, EulerRot};
-use pinna_engine::{At, BusId, CELL, Controller, Orientation, Sound};
+use pinna_engine::{At, BusId, CELL, Controller, Orientation, Placement, Sound};
 use rosc::{OscMessage, OscPacket, OscType};
 
 use crate::backend::Backend;
@@ -243,11 +243,6 @@ impl Scene {
                 let why = "a live input has no `speed`, `ambix` or `bus` of its own; remove it";
                 return Err(in_source(index, SceneError::new(key, why)));
             }
-            let rolloff = self.reverb.as_ref().and_then(|reverb| reverb.room_rolloff);
-            if rolloff > Some(0.0) && source.pan.is_none() {
-                let why = "cannot act on a live input; remove it, and set the sources' `reverb_db`";
-                return Err(self.error("reverb.room_rolloff", why));
-            }
             // A silent, endless stand-in has the source checked, and gives the scene its length.
             scene.sources[index] = Source {
                 file: None,
@@ -268,8 +263,11 @@ impl Scene {
             let (source, loaded) =
                 (&self.sources[index], Loaded { sound, seconds: None, looping: false });
             // Its speed has been checked against that of sound.
-            let playing = source.placement(f64::INFINITY).and_then(|placement| {
-                source.play(&compiled.controller, loaded, placement, BusId::MASTER)
+            let playing = source.placement(f64::INFINITY).and_then(|mut placement| {
+                if let (Placement::Point(point), Some(reverb)) = (&mut placement, &self.reverb) {
+                    point.reverb_rolloff = reverb.room_rolloff.unwrap_or(0.0);
+                }
+                source.play(&compiled.controller, loaded, placement, BusId::MASTER, self.duration)
             });
             compiled.voices[index] = playing.map_err(|error| in_source(index, error))?.voice;
         }
