@@ -78,3 +78,22 @@ fn what_cannot_be_done_is_named_and_writes_nothing() {
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1, "{words}");
     }
 }
+
+#[test]
+fn it_measures_a_layout_and_writes_its_decoder() {
+    let folder = tempfile::tempdir().unwrap();
+    let words = "--layout -45,45,135,-135 --order 2 --json -o quad.wav --report quad.html";
+    let (status, json, told) = decoder(folder.path(), words);
+    assert_eq!(status, 0, "{told}");
+    let vbap = &serde_json::from_str::<Value>(&json).unwrap()["decoders"][0];
+    // Straight ahead, two loudspeakers 45 degrees away play alike.
+    let ahead = &vbap["by_azimuth"][90];
+    for (key, want) in [("re", 0.5f64.sqrt()), ("rv", 0.5f64.sqrt()), ("level_db", 0.0)] {
+        assert!((ahead[key].as_f64().unwrap() - want).abs() < 1e-5, "{ahead}");
+    }
+    let filters = read_audio(folder.path().join("quad.wav")).unwrap().buffer;
+    assert_eq!((filters.channels(), filters.frames()), (4 * 9, 1));
+    assert!(filters.channel(1)[0] < 0.0 && filters.channel(9 + 1)[0] > 0.0, "Y goes to the left");
+    assert!(fs::read_to_string(folder.path().join("quad.html")).unwrap().contains("AllRAD 2"));
+    assert_eq!(decoder(folder.path(), "--layout 5.1 --method magls --json").0, 2);
+}

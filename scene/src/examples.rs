@@ -26,4 +26,5 @@ macro_rules! examples {
 }
 
 /// Every example.
-pub const ALL: &[Example] = examples!["flyby", "head-turn", "array", "hall", "mixer",];
+pub const ALL: &[Example] =
+    examples!["flyby", "head-turn", "array", "hall", "mixer", "whisper", "surround",];

@@ -70,11 +70,20 @@ pub fn name(path: Option<&Path>) -> String {
 /// Reads a SOFA file, or takes the built-in head, and applies the options. The result has one
 /// distance.
 pub fn load(path: Option<&Path>, options: &HeadOptions) -> Result<Head, LoadError> {
+    load_with(path, options, false)
+}
+
+/// Like [`load`], but it can keep every distance, unless the options name one.
+pub(crate) fn load_with(
+    path: Option<&Path>,
+    options: &HeadOptions,
+    every_distance: bool,
+) -> Result<Head, LoadError> {
     let under = |key| move |reason| LoadError::Option { key, head: name(path), reason };
     let refuse = |key, reason: &str| under(key)(HeadError(reason.to_owned()));
     let mut head = path.map_or_else(|| Ok(builtin_head()), read_head)?;
 
-    if options.distance.is_some() || head.distances().len() > 1 {
+    if options.distance.is_some() || !every_distance && head.distances().len() > 1 {
         let distance = options.distance.unwrap_or(head.default_distance());
         head = head.at_distance(distance).map_err(under("distance"))?;
     }

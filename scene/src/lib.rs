@@ -34,7 +34,7 @@ pub use mixing::{
     StructureKind,
 };
 pub use motion::{Key, Listener};
-pub use output::{Output, OutputKind};
+pub use output::{Output, OutputKind, Panning, Speakers};
 pub use procedural::{Impact, ImpactMode, MaterialKind, Wind};
 pub use scene::{Air, Scene};
 pub use sound::SignalKind;

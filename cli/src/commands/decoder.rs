@@ -8,19 +8,23 @@ use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser
 use clap::error::ErrorKind;
 use pinna_datasets::{AtomicFile, check_output};
 use pinna_offline::Progress;
-use pinna_offline::accuracy::{Plan, Study};
+use pinna_offline::accuracy::{Plan, Study, speakers};
 use pinna_scene::backend::{Backend, Choice, Settings};
 use pinna_scene::decoders::Cache;
 use pinna_scene::head::HeadOptions;
 use pinna_spatial::decoder::Method;
+use pinna_spatial::speakers::Layout;
 
 use crate::terminal::{self, Watch};
 
-/// Design binaural decoders for a head, and measure how accurate they are
+/// Design decoders for a head or for loudspeakers, and measure how accurate they are
 ///
 /// The filters turn AmbiX into left and right through `pinna convolve --matrix`, at the head's own
 /// gain. With -o, one decoder is designed: by default MagLS of order 3. Without it, --report and
 /// --json cover every method and every order that the head carries, unless some are named.
+///
+/// With --layout, -o writes an AllRAD decoder, and --report and --json give the energy and velocity
+/// vectors of VBAP and of AllRAD.
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("result").required(true).multiple(true))]
 #[command(after_help = "Examples:
@@ -28,12 +32,17 @@ use crate::terminal::{self, Watch};
   pinna decoder head.sofa --order 5 --method optimized -o filters.wav
   pinna decoder head.sofa --order 3 --report accuracy.html
   pinna decoder head.sofa --radius 0.092 --diffuse-field --save-head mine.sofa
+  pinna decoder --layout 7.1.4 --report vectors.html
 
 Optimized decoders are cached in the user's cache folder, or in the one that PINNA_CACHE names.")]
 pub struct Args {
     /// A SOFA file of head-related impulse responses [default: the built-in MIT KEMAR]
     #[arg(value_name = "HEAD.sofa")]
     head: Option<PathBuf>,
+    /// Loudspeakers instead of a head: stereo, 5.1, 7.1.4, or azimuth:elevation with commas
+    #[arg(long, value_name = "LAYOUT", allow_hyphen_values = true)]
+    #[arg(conflicts_with_all = ["head", "method", "taps", "save_head", "distance", "scale", "radius", "diffuse_field", "headphones", "headphone_filter"])]
+    layout: Option<Layout>,
     /// The ambisonic order, 1 to 7, or several with commas
     #[arg(long, value_name = "N", value_delimiter = ',', value_parser = RangedU64ValueParser::<usize>::new().range(1..=7))]
     order: Vec<usize>,
@@ -44,7 +53,7 @@ pub struct Args {
     /// The length of the filters [default: 8 ms, which is 384 taps at 48 kHz]
     #[arg(long, value_name = "T")]
     taps: Option<usize>,
-    /// The rate of the filters [default: the head's]
+    /// The rate of the filters [default: the head's, or 48000 for loudspeakers]
     #[arg(long, value_name = "HZ")]
     sample_rate: Option<u32>,
     /// Threads to use; they never change the filters [default: one for each core]
@@ -124,6 +133,23 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         );
     }
 
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let command = format!("pinna {}", words.collect::<Vec<_>>().join(" "));
+    if let Some(layout) = &args.layout {
+        let study = speakers::Study::new(layout, &orders.unwrap_or(vec![1, 3, 5, 7]))?;
+        if let Some(path) = &args.output {
+            study.write_filters(path, args.sample_rate.unwrap_or(48_000))?;
+        }
+        if let Some(path) = &args.report {
+            study.page(&command).write(path)?;
+        }
+        return if args.json {
+            terminal::print_json(&study)
+        } else {
+            terminal::print(study.table())
+        };
+    }
+
     let backend = Backend::new(Settings {
         choice: Choice::Cpu,
         threads: args.threads,
@@ -147,8 +173,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     drop(watch);
 
     if let Some(path) = &args.report {
-        let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
-        study.page(&format!("pinna {}", words.collect::<Vec<_>>().join(" "))).write(path)?;
+        study.page(&command).write(path)?;
     }
     if let Some(path) = &args.save_head {
         study.write_head(path)?;

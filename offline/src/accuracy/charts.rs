@@ -25,8 +25,12 @@ fn series(method: Method, points: impl IntoIterator<Item = (f64, f64)>) -> Serie
     Series::line(method.name(), points).colour(colour)
 }
 
-fn azimuth() -> Axis {
+pub fn azimuth() -> Axis {
     Axis::linear("azimuth (degrees; 90 is left)").ticks([-180.0, -90.0, 0.0, 90.0, 180.0])
+}
+
+pub fn elevation() -> Axis {
+    Axis::linear("elevation (degrees)").ticks([-90.0, -45.0, 0.0, 45.0, 90.0])
 }
 
 /// One error against the order, for each method.
@@ -99,8 +103,7 @@ fn map(head: &Head, score: &Score) -> Figure {
         let mean = (0..9).map(|point| errors[find(point).0]).sum::<f64>() / 9.0;
         if find(4).1 > 1.5 * step { GAP } else { mean.max(LEAST) }
     };
-    let elevation = Axis::linear("elevation (degrees)").ticks([-90.0, -45.0, 0.0, 45.0, 90.0]);
     let heat =
         Axis::log("level error (dB)").range(GAP..MOST).ticks([0.25, 0.5, 1.0, 2.0, 4.0, 8.0]);
-    Figure::heat_map((azimuth(), &columns), (elevation, &rows), heat, cell)
+    Figure::heat_map((azimuth(), &columns), (elevation(), &rows), heat, cell)
 }

@@ -2,6 +2,7 @@
 
 mod charts;
 mod page;
+pub mod speakers;
 
 use std::fmt;
 use std::path::Path;

@@ -63,20 +63,10 @@ impl Study {
     /// The errors as aligned lines of text.
     pub fn table(&self) -> String {
         let (header, rows) = self.cells();
-        let line = |row: &Vec<String>| {
-            let cell =
-                |(cell, name): (&String, &String)| format!("{cell:>0$}", name.chars().count() + 2);
-            format!(
-                "{:16}{}",
-                row[0],
-                row.iter().zip(&header).skip(1).map(cell).collect::<String>()
-            )
-        };
-        [&header].into_iter().chain(&rows).map(line).collect::<Vec<_>>().join("\n")
+        aligned(&header, &rows)
     }
 
-    /// The report on the scored decoders; `command` is what reruns it. Sections on other outputs,
-    /// such as loudspeakers, can be appended to the page.
+    /// The report on the scored decoders; `command` is what reruns it.
     pub fn page(&self, command: &str) -> Page {
         let mut page = Page::new(format!("Spatial accuracy: {}", self.facts.name));
         self.introduce(&mut page, command);
@@ -148,4 +138,20 @@ impl Study {
             );
         }
     }
+}
+
+/// A table as lines of text, with a name in its first column.
+pub(super) fn aligned(header: &[String], rows: &[Vec<String>]) -> String {
+    let line = |row: &[String]| {
+        let cell = |(cell, name): (&String, &String)| {
+            format!("{cell:>0$}", name.chars().count().max(4) + 2)
+        };
+        format!("{:16}{}", row[0], row.iter().zip(header).skip(1).map(cell).collect::<String>())
+    };
+    [header]
+        .into_iter()
+        .chain(rows.iter().map(Vec::as_slice))
+        .map(line)
+        .collect::<Vec<_>>()
+        .join("\n")
 }

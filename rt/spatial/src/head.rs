@@ -114,7 +114,7 @@ impl Head {
         members
     }
 
-    fn shells(&self) -> Vec<(f64, Vec<usize>)> {
+    pub(crate) fn shells(&self) -> Vec<(f64, Vec<usize>)> {
         let distance = |index: usize| self.measurements[index].distance;
         let mut indices: Vec<usize> = (0..self.measurements.len()).collect();
         indices.sort_by(|&a, &b| distance(a).total_cmp(&distance(b)));

@@ -4,14 +4,17 @@
 
 mod coverage;
 pub mod decoder;
+pub mod direct;
 pub mod equalise;
 mod erb;
 pub mod harmonics;
 pub mod head;
+mod mesh;
 pub mod model;
 pub mod near_field;
 pub mod score;
 mod size;
+pub mod speakers;
 mod spectra;
 pub mod sphere;
 mod tiles;

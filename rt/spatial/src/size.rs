@@ -52,7 +52,7 @@ impl Head {
 }
 
 /// The frame, with its fraction, at which a response first reaches a fifth of its peak.
-fn onset(taps: &[f32]) -> f64 {
+pub(crate) fn onset(taps: &[f32]) -> f64 {
     let threshold = 0.2 * taps[peak(taps)].abs();
     let at = taps.iter().position(|tap| tap.abs() >= threshold).unwrap_or(0);
     let before = at.checked_sub(1).map_or(0.0, |before| taps[before].abs());

@@ -1,19 +1,26 @@
 //! The `[output]` table: what the listener hears with.
 
+mod binaural;
+mod speakers;
+
 use std::path::PathBuf;
 
-use pinna_dsp::convolve::Filters;
+use pinna_dsp::Node;
+use pinna_dsp::convolve::{ConvolveError, Filters};
 use pinna_dsp::node::ConvolverNode;
-use pinna_engine::{self as engine, DVec3, Receiver};
-use pinna_spatial::decoder::{DesignError, Method, Request};
-use pinna_spatial::harmonics::{self, MAX_ORDER};
+use pinna_engine::{self as engine, DVec3};
+use pinna_spatial::decoder::Method;
+use pinna_spatial::harmonics::MAX_ORDER;
 use serde::{Deserialize, Serialize};
+pub use speakers::{Panning, Speakers};
 
 use crate::compile::Context;
-use crate::decoders::Cache;
 use crate::error::{AtKey, suggest, unused, within};
-use crate::head::{self, HeadOptions, LoadError};
+use crate::head::HeadOptions;
 use crate::{Effect, SceneError};
+
+/// The decoder that is no method of decoding a field.
+const DIRECT: &str = "direct";
 
 /// What a scene's channels are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -26,6 +33,8 @@ pub enum OutputKind {
     Ambisonics,
     /// Omnidirectional microphones.
     Microphones,
+    /// Loudspeakers round the listener.
+    Speakers,
 }
 
 /// The `[output]` table.
@@ -36,10 +45,14 @@ pub struct Output {
     pub kind: OutputKind,
     /// The ambisonic order, from 1 to 7.
     pub order: usize,
-    /// How the field is decoded to the ears.
+    /// How the field is decoded to the ears, or `direct` for a pair of responses for each path.
     pub decoder: String,
     /// The length of the decoder's filters.
     pub taps: Option<usize>,
+    /// For `direct`: the bound on the error of the responses' waveforms.
+    pub residual_db: Option<f64>,
+    /// For `direct`: whether to correct for distances at which the head was not measured.
+    pub near_field: bool,
     /// A SOFA file; by default, the built-in MIT KEMAR.
     pub hrtf: Option<PathBuf>,
     /// What is done to the head.
@@ -48,6 +61,10 @@ pub struct Output {
     pub effects: Vec<Effect>,
     /// The microphones, in metres in the listener's frame; by default, one at its centre.
     pub positions: Option<Vec<[f64; 3]>>,
+    /// The loudspeakers; by default, stereo.
+    pub layout: Option<Speakers>,
+    /// How sound is spread over them.
+    pub panning: Option<Panning>,
 }
 
 impl Default for Output {
@@ -57,10 +74,14 @@ impl Default for Output {
             order: 3,
             decoder: Method::default().name().to_owned(),
             taps: None,
+            residual_db: None,
+            near_field: false,
             hrtf: None,
             head: HeadOptions::default(),
             effects: Vec::new(),
             positions: None,
+            layout: None,
+            panning: None,
         }
     }
 }
@@ -75,15 +96,32 @@ pub struct Built {
 impl Output {
     pub(crate) fn build(&self, context: &Context<'_>) -> Result<Built, SceneError> {
         let order = within("order", self.order, 1..=MAX_ORDER)?;
-        let method = self.decoder.parse().map_err(|_| {
-            let choice = suggest(&self.decoder, &Method::ALL.map(Method::name));
-            SceneError::new("decoder", format!("unknown value `{}`; {choice}", self.decoder))
-        })?;
+        let method =
+            (self.decoder != DIRECT).then(|| self.decoder.parse()).transpose().map_err(|_| {
+                let choice = suggest(
+                    &self.decoder,
+                    &[&Method::ALL.map(Method::name)[..], &[DIRECT]].concat(),
+                );
+                SceneError::new("decoder", format!("unknown value `{}`; {choice}", self.decoder))
+            })?;
         if self.kind != OutputKind::Microphones {
             unused(&[("positions", self.positions.is_some())], "unless kind = \"microphones\"")?;
         }
+        if self.kind != OutputKind::Speakers {
+            let keys = [("layout", self.layout.is_some()), ("panning", self.panning.is_some())];
+            unused(&keys, "unless kind = \"speakers\"")?;
+        }
+        if method.is_some() {
+            let keys =
+                [("residual_db", self.residual_db.is_some()), ("near_field", self.near_field)];
+            unused(&keys, "unless decoder = \"direct\"")?;
+        }
         let output = match self.kind {
-            OutputKind::Binaural => self.binaural(context, method)?,
+            OutputKind::Binaural => match method {
+                Some(method) => self.decoded(context, method)?,
+                None => self.direct(context)?,
+            },
+            OutputKind::Speakers => return self.speakers(context),
             OutputKind::Ambisonics => engine::Output::ambisonics(order),
             OutputKind::Microphones => {
                 let positions = self.positions.as_deref().unwrap_or(&[[0.0; 3]]);
@@ -96,34 +134,14 @@ impl Output {
         };
         Ok(Built { output, channel_mask: None })
     }
+}
 
-    fn binaural(
-        &self,
-        context: &Context<'_>,
-        method: Method,
-    ) -> Result<engine::Output, SceneError> {
-        let (path, sample_rate) =
-            (self.hrtf.as_ref().map(|path| context.input(path)), context.sample_rate);
-        self.head.files().for_each(|file| drop(context.input(file)));
-        let options = self.head.clone().relative_to(&context.scene.folder);
-        let head = head::load(path.as_deref(), &options).map_err(|error| match &error {
-            LoadError::Option { key, .. } => SceneError::new(key, &error).inside("head"),
-            LoadError::File(file) if Some(&*file.path) == path.as_deref() => {
-                SceneError::new("hrtf", error)
-            }
-            LoadError::File(_) => SceneError::new("head", error),
-        })?;
-        let request = Request { method, order: self.order, sample_rate, taps: self.taps };
-        let designed = Cache::from_env().design(&head, &request, &*context.backend.executor());
-        let decoder = designed.map_err(|error| match error {
-            DesignError::Taps { .. } => SceneError::new("taps", error),
-            _ => SceneError::new("hrtf", format!("{}: {error}", head::name(path.as_deref()))),
-        })?;
-        let filters =
-            Filters::matrix(harmonics::channels(self.order), decoder.filters).at("decoder")?;
-        let convolver =
-            context.backend.convolution(&filters, sample_rate, None).at("decoder")?.convolver;
-        let node = Box::new(ConvolverNode::new(convolver, decoder.lead));
-        Ok(engine::Output::binaural(Receiver::Ambisonics(self.order), node))
-    }
+/// Fixed filters on the scene's back end. `lead` is their tap that stands for no delay.
+fn convolver(
+    context: &Context<'_>,
+    filters: &Filters,
+    lead: usize,
+) -> Result<Box<dyn Node>, ConvolveError> {
+    let convolver = context.backend.convolution(filters, context.sample_rate, None)?.convolver;
+    Ok(Box::new(ConvolverNode::new(convolver, lead)))
 }
