@@ -1,6 +1,6 @@
 //! The inner loop: reads, filters and mixes the lanes of some voices, sixteen at a time.
 
-use fearless_simd::{dispatch, prelude::*};
+use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 use pinna_dsp::lanes::{self, CELL, Cascades, LANES, Ramps, Row, Tile};
 use pinna_dsp::tape::Reader;
@@ -172,19 +172,19 @@ fn gather<S: Simd>(
     lane: usize,
     presence: [f32; 2],
 ) {
-    let (voice, lane, at) = (&player.emitter, &mut player.lanes[lane], team.count);
+    let (earlier, rest) = player.lanes.split_at_mut(lane);
+    let (voice, lane, at) = (&player.emitter, &mut rest[0], team.count);
     let first = match lane.edge {
         Some(edge) => edge,
         None => lane.begin(world, voice, &poses[0], presence[0]),
     };
-    for (ramps, gains) in team.field.iter_mut().zip(lane.panned.chunks(LANES)) {
-        ramps.start[at]
-            .0
-            .iter_mut()
-            .zip(gains)
-            .for_each(|(start, gain)| *start = gain * first.gain);
+    for (ramps, gains) in team.field.iter_mut().zip(lane.panned.as_chunks::<LANES>().0) {
+        (f32x16::from_slice(simd, gains) * first.gain).store_slice(&mut ramps.start[at].0);
     }
-    let last = lane.locate(world, voice, &poses[1], Some(&first), presence[1]);
+    let last = match earlier.last().and_then(|other| lane.locate_like(world, other)) {
+        Some(edge) => edge,
+        None => lane.locate(world, voice, &poses[1], Some(&first), presence[1]),
+    };
     lane.edge = Some(last);
     if first.is_silent() && last.is_silent() {
         return lane.hush();
@@ -235,11 +235,10 @@ fn gather<S: Simd>(
         }
         Receiver::Panner(_) => {
             for (Ramps { start, rise }, gains) in
-                team.field.iter_mut().zip(lane.panned.chunks(LANES))
+                team.field.iter_mut().zip(lane.panned.as_chunks::<LANES>().0)
             {
-                for ((rise, start), gain) in rise[at].0.iter_mut().zip(&start[at].0).zip(gains) {
-                    *rise = gain * last.gain - start;
-                }
+                let end = f32x16::from_slice(simd, gains) * last.gain;
+                (end - f32x16::from_slice(simd, &start[at].0)).store_slice(&mut rise[at].0);
             }
         }
     }

@@ -11,8 +11,7 @@ use super::flight;
 use super::player::{Emitter, Radiation};
 use super::signal::Channel;
 use super::world::{Pose, World};
-
-use crate::{Falloff, Receiver};
+use crate::{Falloff, Panner, Receiver};
 
 /// The cascades that an equaliser's shelves fill.
 pub const COLOUR_CASCADES: usize = SHELVES.div_ceil(3);
@@ -31,7 +30,7 @@ pub struct Lane {
     /// Whether it was added to a voice that is being heard, and so must start from silence.
     pub joins_late: bool,
     pub leg: usize,
-    /// A panner's gains at `edge`.
+    /// A panner's gains at `edge`, padded to whole tiles.
     pub panned: Box<[f32]>,
     /// The memory of the air's two cascades.
     pub air: [Tile; 2],
@@ -184,6 +183,30 @@ impl Lane {
         }
     }
 
+    /// Updates the panner's gains, and returns its delay.
+    #[inline(always)]
+    fn pan(&mut self, world: &World, panner: &dyn Panner, direction: Vec3, distance: f32) -> f64 {
+        let gains = &mut self.panned[..world.pickups[self.key.1].channels.len()];
+        panner.pan(self.key.1, direction, distance, gains).into()
+    }
+
+    /// The lane's next edge, if `other` has just found all of it but the panning: both follow one
+    /// path to one place, as the two ears of a head do.
+    #[inline(always)]
+    pub fn locate_like(&mut self, world: &World, other: &Self) -> Option<Edge> {
+        let Receiver::Panner(panner) = &world.receiver else { return None };
+        let is_alike = (self.key.0, self.key.2) == (other.key.0, other.key.2)
+            && self.is_point()
+            && self.shares == [other.shares[0], 0.0]
+            && !self.panned.is_empty()
+            && self.colour.is_none()
+            && other.colour.is_none()
+            && world.pickups[self.key.1].offset == world.pickups[other.key.1].offset;
+        let edge = other.edge.filter(|_| is_alike)?;
+        let delay = self.pan(world, &**panner, edge.direction, edge.distance);
+        Some(Edge { delay, send: 0.0, ..edge })
+    }
+
     /// The lane at the listener's pose. `last` is the edge one cell before, if there is one, and
     /// `presence` the voice's fade between real and virtual.
     #[inline(always)]
@@ -258,8 +281,7 @@ impl Lane {
             }
         }
         if let (Receiver::Panner(panner), false) = (&world.receiver, self.panned.is_empty()) {
-            edge.delay =
-                f64::from(panner.pan(self.key.1, edge.direction, distance, &mut self.panned));
+            edge.delay = self.pan(world, &**panner, edge.direction, distance);
             if panner.is_coloured() {
                 let colour = panner.colour(self.key.1, edge.direction, distance);
                 bands = Some(colour.zip(bands.unwrap_or(FLAT), |a, b| a * b));

@@ -2,6 +2,7 @@
 
 use glam::Vec3;
 use pinna_dsp::Bands;
+use pinna_dsp::lanes::LANES;
 
 use super::emission::Ramp;
 use super::lane::{Colour, Detour, Key, Lane, Route, crowd};
@@ -159,7 +160,7 @@ fn lane(world: &World, key: Key, channel: Channel, route: Route, shares: [f32; 2
         (panned, colour) =
             (world.pickups[key.1].channels.len(), panner.is_coloured().then(|| Colour::new(world)));
     }
-    let panned = vec![0.0; panned].into();
+    let panned = vec![0.0; panned.next_multiple_of(LANES)].into();
     Lane {
         key,
         channel,
