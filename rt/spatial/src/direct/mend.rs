@@ -76,7 +76,7 @@ impl<'a> Mender<'a> {
                 } else {
                     let half = &grams[band] * &weights;
                     let energy = half.dot(&weights) + f64::from(self.basis.floors[band]);
-                    slope.copy_from(&(half * (2.0 / LEVEL / energy)));
+                    slope.copy_from(&(half * (2.0 / self.allowed(band) / energy)));
                 }
             }
             let excess = large.iter().map(|&n| errors[n] - errors[n].clamp(-AIM, AIM));
@@ -87,6 +87,11 @@ impl<'a> Mender<'a> {
                 moves * effect.cholesky()?.solve(&DVector::from_iterator(large.len(), excess));
         }
         None
+    }
+
+    /// A band's bound. It is tighter where few bins tell its level.
+    fn allowed(&self, band: usize) -> f64 {
+        LEVEL / (1.0 + 4.0 / self.basis.thirds.bands[band].len() as f64)
     }
 
     /// Over their bounds: the level error in each band but the top one, and then the lateness.
@@ -100,8 +105,9 @@ impl<'a> Mender<'a> {
         }
         let floors = floors.iter().zip(gains).map(|(floor, gain)| floor / gain / gain);
         let levels = thirds.levels(&got).zip(thirds.levels(&want)).zip(floors);
-        let errors = levels
-            .map(|((got, want), floor)| f64::from((got + floor) / (want + floor)).ln() / LEVEL);
+        let errors = levels.enumerate().map(|(band, ((got, want), floor))| {
+            f64::from((got + floor) / (want + floor)).ln() / self.allowed(band)
+        });
         errors.chain([lateness]).collect()
     }
 
