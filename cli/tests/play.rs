@@ -148,7 +148,7 @@ mod streams {
             ("--device hdmi", "no output device `hdmi`; found: `default`"),
             ("--host asio", "no audio host `asio`; found: alsa"),
             ("--input a=1,2,3", "one channel, or two"),
-            ("--input a", "a live input has no `speed`"),
+            ("--input a", "speed: has no effect on a live input"),
             ("--input talker", "there is no source `talker`"),
         ] {
             let (status, _, told) = wait(spawn(folder.path(), &format!("play scene.toml {words}")));

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use pinna_datasets::{FileError, SampleFormat, WavSpec, check_output};
 use pinna_dsp::{BlockMut, Buffer};
-use pinna_engine::{Controller, Reason, Renderer, Voice};
+use pinna_engine::{Controller, Renderer, Voice};
 use pinna_scene::backend::Backend;
 use pinna_scene::{Compiled, Scene, SceneError};
 
@@ -115,28 +115,16 @@ impl<'a> Run<'a> {
         let is_last = self.made >= self.frames + self.schedule.latency as u64;
         if is_last || self.made - self.polled >= POLL_FRAMES as u64 {
             self.polled = self.made;
-            self.poll(is_last)?;
+            self.poll()?;
         }
         Ok(Flow::More)
     }
 
     /// Live, a failure is silence. In a file it would be a wrong result, so it is an error.
-    fn poll(&self, is_last: bool) -> Result<(), Error> {
+    fn poll(&self) -> Result<(), Error> {
         if let Some(fault) = self.renderer.fault() {
             return Err(Error::Fault(fault.to_string()));
         }
-        // A failure has no outcome of its own after a scheduled stop, so the end checks them all.
-        if self.controller.poll().iter().any(|outcome| outcome.reason == Reason::Failed) || is_last
-        {
-            for (index, voice) in self.voices.iter().enumerate() {
-                if let Some(why) = voice.snapshot().failure {
-                    return Err(self
-                        .scene
-                        .error(&format!("source[{index}]"), format!("failed: {why}"))
-                        .into());
-                }
-            }
-        }
-        Ok(())
+        Ok(self.scene.poll(&self.controller, &self.voices)?)
     }
 }

@@ -1,13 +1,15 @@
 //! From a scene to an engine that is ready to play it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use pinna_acoustics::{Air, AirFilter};
 use pinna_dsp::units::SAMPLE_RATES;
-use pinna_engine::{BusId, CELL, Config, Controller, Placement, Renderer, Trajectory, Voice};
+use pinna_engine::{
+    BusId, CELL, Config, Controller, Placement, Renderer, Sound, Trajectory, Voice,
+};
 
 use crate::backend::{Backend, Pace};
 use crate::error::{suggest, within};
@@ -62,10 +64,42 @@ impl Context<'_> {
 impl Scene {
     /// Checks every value, reads the files and builds the engine. Offline, a scene must end.
     pub fn compile(&self, backend: &Backend) -> Result<Compiled, SceneError> {
-        backend.enter(|| self.build(backend)).map_err(|error| self.locate(error))
+        self.compile_with(backend, Vec::new())
     }
 
-    fn build(&self, backend: &Backend) -> Result<Compiled, SceneError> {
+    /// Like [`Self::compile`], but the sources with these names play endless sounds, such as live
+    /// inputs, in place of any file or signal.
+    pub fn compile_with(
+        &self,
+        backend: &Backend,
+        sounds: Vec<(&str, Sound)>,
+    ) -> Result<Compiled, SceneError> {
+        let mut live = HashMap::new();
+        for (name, sound) in sounds {
+            let index = self.source_named(name)?;
+            if live.insert(index, sound).is_some() {
+                return Err(
+                    self.error(&format!("source[{index}].name"), "is given two live inputs")
+                );
+            }
+        }
+        backend.enter(|| self.build(backend, &live)).map_err(|error| self.locate(error))
+    }
+
+    /// Polls the controller of this scene's `voices`. A source that has failed is an error.
+    pub fn poll(&self, controller: &Controller, voices: &[Voice]) -> Result<(), SceneError> {
+        controller.poll();
+        let Some((id, why)) = controller.first_failure() else { return Ok(()) };
+        let source = voices.iter().position(|voice| voice.id() == id);
+        let key = source.map(|index| format!("source[{index}]")).unwrap_or_default();
+        Err(self.error(&key, format!("a sound failed: {why}")))
+    }
+
+    fn build(
+        &self,
+        backend: &Backend,
+        live: &HashMap<usize, Sound>,
+    ) -> Result<Compiled, SceneError> {
         let mut started = Instant::now();
         let mut lap = || std::mem::replace(&mut started, Instant::now()).elapsed();
         let in_source =
@@ -105,7 +139,7 @@ impl Scene {
 
         let output = self.output.build(&context).map_err(|error| error.inside("output"))?;
         let for_output = lap();
-        let sounds = sound::load_all(&context, &placements)?;
+        let sounds = sound::load_all(&context, &placements, live)?;
         let for_sounds = lap();
         let pickups = output.output.receiver.pickups();
         let (controller, renderer) = pinna_engine::build(context.config.clone(), output.output)?;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::suggest;
 use crate::{Bus, Listener, Output, Reverb, SceneError, Source, text};
 
 /// Sources, a listener and an output. The fields are the keys of the file; `docs/scenes.md` is
@@ -120,6 +121,17 @@ impl Scene {
     /// The file that it was read from.
     pub fn file(&self) -> Option<&Path> {
         self.origin.as_ref().map(|(file, _)| file.as_path())
+    }
+
+    /// The place among the sources of the one with this name.
+    pub fn source_named(&self, name: &str) -> Result<usize, SceneError> {
+        let names = || self.sources.iter().map(|source| source.name.as_deref());
+        names().position(|own| own == Some(name)).ok_or_else(|| {
+            let known: Vec<_> = names().flatten().collect();
+            let remedy =
+                if known.is_empty() { "give one a `name`".into() } else { suggest(name, &known) };
+            self.error("", format!("there is no source `{name}`; {remedy}"))
+        })
     }
 
     /// An error about one of its keys, with the file and the line.

@@ -59,15 +59,19 @@ enum Use {
     Field,
 }
 
-/// The sounds of all the sources. A file that several use is read once.
+/// The sounds of all the sources. A file that several use is read once. Those in `live` replace
+/// their sources' own.
 pub fn load_all(
     context: &Context<'_>,
     placements: &[Placement],
+    live: &HashMap<usize, Sound>,
 ) -> Result<Vec<Loaded>, SceneError> {
     let sources = &context.scene.sources;
     let mut firsts = HashMap::<(PathBuf, Use), usize>::new();
     let first_use = |(index, source): (usize, &Source)| match (&source.file, source.signal) {
-        (Some(file), None) => *firsts.entry((context.input(file), usage(source))).or_insert(index),
+        (Some(file), None) if !live.contains_key(&index) => {
+            *firsts.entry((context.input(file), usage(source))).or_insert(index)
+        }
         _ => index,
     };
     let firsts: Vec<usize> = sources.iter().enumerate().map(first_use).collect();
@@ -80,9 +84,21 @@ pub fn load_all(
     }
     let mut loaded = vec![None; sources.len()];
     executor::for_each(&*context.backend.executor(), &mut loaded, |index, slot| {
-        *slot = (firsts[index] == index).then(|| load(context, index, slowest[index]));
+        *slot = (firsts[index] == index && !live.contains_key(&index))
+            .then(|| load(context, index, slowest[index]));
     });
     let of_source = |(index, source): (usize, &Source)| {
+        let in_source = |error: SceneError| error.inside(format_args!("source[{index}]"));
+        if let Some(sound) = live.get(&index) {
+            let keys = [
+                ("speed", source.speed.is_some()),
+                ("changes", source.changes.iter().any(|change| change.speed.is_some())),
+                ("ambix", source.ambix),
+            ];
+            unused(&keys, "on a live input, which is mono or stereo at its own speed")
+                .map_err(in_source)?;
+            return Ok(Loaded { sound: sound.clone(), seconds: None, looping: false });
+        }
         let own = loaded[firsts[index]].clone().expect("a file's first user loads it").and_then(
             |loaded| {
                 let stray = |given: bool, kind| given && source.signal != Some(kind);
@@ -102,7 +118,7 @@ pub fn load_all(
                 Ok(Loaded { looping: source.looping, ..loaded })
             },
         );
-        own.map_err(|error| error.inside(format_args!("source[{index}]")))
+        own.map_err(in_source)
     };
     sources.iter().enumerate().map(of_source).collect()
 }

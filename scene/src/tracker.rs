@@ -1,4 +1,4 @@
-//! What comes into a scene as it plays: a head tracker's orientation over OSC, and live sound.
+//! Turning the listener by a head tracker's orientation, sent over OSC.
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, UdpSocket};
@@ -8,13 +8,8 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 
 use glam::{DQuat, EulerRot};
-use pinna_engine::{At, BusId, CELL, Controller, Orientation, Placement, Sound};
+use pinna_engine::{At, CELL, Controller, Orientation};
 use rosc::{OscMessage, OscPacket, OscType};
-
-use crate::backend::Backend;
-use crate::error::suggest;
-use crate::sound::Loaded;
-use crate::{Compiled, Scene, SceneError, SignalKind, Source};
 
 /// The longest packet, in bytes. It bounds the decoder's recursion into nested bundles.
 const MAX_BYTES: usize = 4_096;
@@ -205,76 +200,6 @@ impl Head {
     }
 }
 
-impl Scene {
-    /// The place among the sources of the one with this name.
-    pub fn source_named(&self, name: &str) -> Result<usize, SceneError> {
-        let names = || self.sources.iter().map(|source| source.name.as_deref());
-        names().position(|own| own == Some(name)).ok_or_else(|| {
-            let known: Vec<_> = names().flatten().collect();
-            let remedy =
-                if known.is_empty() { "give one a `name`".into() } else { suggest(name, &known) };
-            self.error("", format!("there is no source `{name}`; {remedy}"))
-        })
-    }
-
-    /// Like [`Self::compile`], but the sources with these names play endless sounds, such as live
-    /// inputs, in place of any file or signal.
-    pub fn compile_with(
-        &self,
-        backend: &Backend,
-        sounds: Vec<(&str, Sound)>,
-    ) -> Result<Compiled, SceneError> {
-        let in_source =
-            |index: usize, error: SceneError| self.locate(error.inside(format!("source[{index}]")));
-        let (mut scene, mut live) = (self.clone(), Vec::<(usize, Sound)>::new());
-        for (name, sound) in sounds {
-            let index = self.source_named(name)?;
-            if live.iter().any(|other| other.0 == index) {
-                return Err(in_source(index, SceneError::new("name", "is given two live inputs")));
-            }
-            let source = &self.sources[index];
-            let keys = [
-                ("speed", source.speed.is_some()),
-                ("changes", source.changes.iter().any(|change| change.speed.is_some())),
-                ("ambix", source.ambix),
-                ("bus", source.bus.as_ref().is_some_and(|bus| bus != "master")),
-            ];
-            if let Some((key, _)) = keys.iter().find(|key| key.1) {
-                let why = "a live input has no `speed`, `ambix` or `bus` of its own; remove it";
-                return Err(in_source(index, SceneError::new(key, why)));
-            }
-            // A silent, endless stand-in has the source checked, and gives the scene its length.
-            scene.sources[index] = Source {
-                file: None,
-                signal: Some(SignalKind::Tone),
-                frequency: None,
-                duration: None,
-                impact: None,
-                wind: None,
-                looping: true,
-                gain_db: f64::NEG_INFINITY,
-                ..source.clone()
-            };
-            live.push((index, sound));
-        }
-        let mut compiled = scene.compile(backend)?;
-        for (index, sound) in live {
-            compiled.voices[index].fade_out(0.0, At::Now)?;
-            let (source, loaded) =
-                (&self.sources[index], Loaded { sound, seconds: None, looping: false });
-            // Its speed has been checked against that of sound.
-            let playing = source.placement(f64::INFINITY).and_then(|mut placement| {
-                if let (Placement::Point(point), Some(reverb)) = (&mut placement, &self.reverb) {
-                    point.reverb_rolloff = reverb.room_rolloff.unwrap_or(0.0);
-                }
-                source.play(&compiled.controller, loaded, placement, BusId::MASTER, self.duration)
-            });
-            compiled.voices[index] = playing.map_err(|error| in_source(index, error))?.voice;
-        }
-        Ok(compiled)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::net::Ipv4Addr;
@@ -285,6 +210,8 @@ mod tests {
     use rosc::OscBundle;
 
     use super::*;
+    use crate::backend::Backend;
+    use crate::{Compiled, Scene};
 
     fn message(address: &str, values: &[f32]) -> OscPacket {
         let args = values.iter().map(|&value| value.into()).collect();

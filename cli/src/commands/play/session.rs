@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow, bail};
 use pinna_device::{Capture, Device, Direction, Error, Playback, Programme};
 use pinna_dsp::convolve::lookahead::State;
-use pinna_engine::{At, Controller, Monitor, Reason, Sound, Telemetry, Voice};
+use pinna_engine::{At, Controller, Monitor, Sound, Telemetry, Voice};
 use pinna_scene::backend::{Backend, Pace, Settings};
 use pinna_scene::tracker::{Convention, Tracker};
 use pinna_scene::{Compiled, Scene};
@@ -149,14 +149,7 @@ impl Session {
                 }
             }
         }
-        let log = self.controller.log_state();
-        let has_failed = self.controller.poll().iter().any(|end| end.reason == Reason::Failed);
-        if has_failed || log.pending == log.capacity {
-            let failures = self.voices.iter().map(|voice| voice.snapshot().failure);
-            if let Some((index, Some(why))) = failures.enumerate().find(|(_, why)| why.is_some()) {
-                bail!(self.scene.error(&format!("source[{index}]"), format!("failed: {why}")));
-            }
-        }
+        self.scene.poll(&self.controller, &self.voices)?;
         if let state @ State::HeadOnly(_) = self.backend.monitor().state() {
             bail!("{state}; shorten the filters");
         }

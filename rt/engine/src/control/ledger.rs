@@ -41,6 +41,7 @@ pub struct Ledger {
     /// The voices that no handle is left to.
     pub orphans: BTreeSet<VoiceId>,
     pub log: Log,
+    pub first_failure: Option<(VoiceId, String)>,
     pub is_closed: bool,
     pub listener: Listener,
     pub graph: Facts,
@@ -69,6 +70,7 @@ impl Ledger {
             records: BTreeMap::new(),
             orphans: BTreeSet::new(),
             log: Log::new(config.log_capacity),
+            first_failure: None,
             is_closed: false,
             listener: Listener { trajectory: config.listener, aim: Aim::default(), steering },
             graph,
@@ -93,7 +95,10 @@ impl Ledger {
             match &news {
                 Return::Ended(slot, ending) => {
                     if let Some(id) = self.current(*slot) {
-                        self.record(id).failure = ending.as_ref().err().map(ToString::to_string);
+                        let failure = ending.as_ref().err().map(ToString::to_string);
+                        self.first_failure =
+                            self.first_failure.take().or(failure.clone().map(|why| (id, why)));
+                        self.record(id).failure = failure;
                         ends.push((
                             id,
                             if ending.is_ok() { Reason::Completed } else { Reason::Failed },

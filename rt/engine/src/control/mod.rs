@@ -170,6 +170,12 @@ impl Controller {
         outcomes
     }
 
+    /// The first voice whose sound failed, and why. It is kept even if the log lost the outcome, or
+    /// the voice had been given a stop for later.
+    pub fn first_failure(&self) -> Option<(VoiceId, String)> {
+        self.shared.ledger().first_failure.clone()
+    }
+
     /// The state of the log that [`Self::poll`] empties.
     pub fn log_state(&self) -> LogState {
         let ledger = self.shared.ledger();

@@ -248,6 +248,7 @@ fn a_source_that_fails_ends_as_failed_and_poisons_nothing() {
         assert!(got.samples().iter().all(|x| x.is_finite()) && got.channel(0)[1_999] == 0.0);
         assert_eq!(voice.state(), State::Ended(Reason::Failed));
         assert!(voice.snapshot().failure.unwrap().contains(why));
+        assert_eq!(controller.first_failure().unwrap().0, voice.id());
     }
 }
 
