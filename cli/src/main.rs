@@ -22,6 +22,7 @@ enum Command {
     Play(commands::play::Args),
     Convolve(commands::convolve::Args),
     Decoder(commands::decoder::Args),
+    Analyze(commands::analyze::Args),
     Compare(commands::compare::Args),
     Inspect(commands::inspect::Args),
     Devices(commands::devices::Args),
@@ -39,6 +40,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Examples(args) => commands::examples::run(args),
         Command::Convolve(args) => commands::convolve::run(args),
         Command::Decoder(args) => commands::decoder::run(args),
+        Command::Analyze(args) => commands::analyze::run(args),
         Command::Compare(args) => commands::compare::run(args),
         Command::Inspect(args) => commands::inspect::run(args),
     }

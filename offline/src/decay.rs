@@ -2,7 +2,9 @@
 //!
 //! These take a response as it is: noise at its end must be dealt with first.
 
+use std::array::from_fn;
 use std::f64::consts::PI;
+use std::ops::Range;
 
 use pinna_dsp::Block;
 use pinna_dsp::filter::{Biquad, Prototype};
@@ -13,7 +15,7 @@ use realfft::num_complex::Complex64;
 /// A Butterworth band-pass, 3 dB down at its edges.
 #[derive(Clone, Debug)]
 pub struct BandFilter {
-    sections: Vec<Biquad>,
+    sections: [Biquad; 4],
 }
 
 impl BandFilter {
@@ -26,7 +28,7 @@ impl BandFilter {
         }
         let (low, high) = (warp(low, sample_rate), warp(high, sample_rate));
         // Each conjugate pair of the low-pass's poles becomes two pairs.
-        let poles = [5.0, 7.0].into_iter().flat_map(|eighths| {
+        let [[a, b], [c, d]] = [5.0, 7.0].map(|eighths| {
             let half = Complex64::from_polar((high - low) / 2.0, eighths * PI / 8.0);
             let root = (half * half - low * high).sqrt();
             [half + root, half - root]
@@ -36,18 +38,13 @@ impl BandFilter {
             let numerator = [0.0, (high - low) / g, 0.0];
             Biquad::new(&Prototype { g, k: -2.0 * pole.re / g, numerator })
         };
-        Some(Self { sections: poles.map(section).collect() })
+        Some(Self { sections: [a, b, c, d].map(section) })
     }
 
     /// The band's part of a signal.
     pub fn apply(&self, samples: impl IntoIterator<Item = f32>) -> Vec<f64> {
-        let mut states = vec![[0.0; 2]; self.sections.len()];
-        let step = |sample: f32| {
-            // The offset, 2,000 dB down and far from any band, keeps silence from going subnormal.
-            let steps = self.sections.iter().zip(&mut states);
-            steps.fold(f64::from(sample), |x, (section, state)| section.step(state, x + 1e-100))
-        };
-        samples.into_iter().map(step).collect()
+        let mut filters = BandFilters::new([self]);
+        samples.into_iter().map(|sample| filters.step(sample)[0]).collect()
     }
 
     /// The band's energy in each frame, summed over the channels.
@@ -58,6 +55,54 @@ impl BandFilter {
             energy.iter_mut().zip(band).for_each(|(sum, x)| *sum += x * x);
         }
         energy
+    }
+}
+
+/// Running band filters on one signal, side by side so that they share vector instructions.
+///
+/// Every section's numerator is a multiple of 1 - z^-2, so in the second direct form, with the gains
+/// taken out, a section costs two products.
+#[derive(Clone, Copy)]
+pub(crate) struct BandFilters<const N: usize> {
+    gains: [f64; N],
+    denominators: [[[f64; N]; 2]; 4],
+    states: [[[f64; N]; 2]; 4],
+    frame: u8,
+}
+
+impl<const N: usize> BandFilters<N> {
+    pub fn new(filters: [&BandFilter; N]) -> Self {
+        let gain =
+            |filter: &BandFilter| filter.sections.iter().map(|each| each.numerator[0]).product();
+        let denominators = from_fn(|section| {
+            from_fn(|n| filters.map(|filter| filter.sections[section].denominator[n]))
+        });
+        Self { gains: filters.map(gain), denominators, states: [[[0.0; N]; 2]; 4], frame: 0 }
+    }
+
+    /// Each band's energy in the next samples.
+    pub fn energy(&mut self, samples: &[f32]) -> [f64; N] {
+        // A copy, so that the states can stay in registers.
+        let (mut running, mut sums) = (*self, [0.0; N]);
+        for &sample in samples {
+            let bands = running.step(sample);
+            sums = from_fn(|n| sums[n] + bands[n] * bands[n]);
+        }
+        (self.states, self.frame) = (running.states, running.frame);
+        sums
+    }
+
+    #[inline(always)]
+    fn step(&mut self, sample: f32) -> [f64; N] {
+        // A sawtooth, 2,000 dB down, keeps silence from going subnormal in any section.
+        self.frame = self.frame.wrapping_add(1);
+        let mut x = [f64::from(sample) + 1e-102 * f64::from(self.frame); N];
+        for ([a1, a2], [w1, w2]) in self.denominators.iter().zip(&mut self.states) {
+            let w: [f64; N] = from_fn(|n| x[n] - a2[n] * w2[n] - a1[n] * w1[n]);
+            x = from_fn(|n| w[n] - w2[n]);
+            (*w1, *w2) = (w, *w1);
+        }
+        from_fn(|n| self.gains[n] * x[n])
     }
 }
 
@@ -88,18 +133,27 @@ impl DecayCurve {
     /// The seconds in which the least-squares line between two levels falls by 60 dB. There is
     /// none if the curve does not pass through both.
     pub fn time(&self, from_db: f64, to_db: f64) -> Option<f64> {
-        let first_below = |db: f64| self.levels_db.iter().position(|&level| level < db);
-        let part = self.levels_db.get(first_below(from_db)?..first_below(to_db)?)?;
-        let (count, middle) = (part.len() as f64, (part.len() as f64 - 1.0) / 2.0);
-        let moment: f64 = part.iter().enumerate().map(|(n, db)| (n as f64 - middle) * db).sum();
-        let db_a_frame = 12.0 * moment / (count * (count * count - 1.0));
+        let db_a_frame = slope(self.levels_db.get(self.between(from_db, to_db)?)?);
         (db_a_frame < 0.0).then(|| -60.0 / (db_a_frame * f64::from(self.sample_rate)))
+    }
+
+    /// The frames from the first below one level to the first below another.
+    pub(crate) fn between(&self, from_db: f64, to_db: f64) -> Option<Range<usize>> {
+        let first_below = |db: f64| self.levels_db.iter().position(|&level| level < db);
+        Some(first_below(from_db)?..first_below(to_db)?)
     }
 
     /// T30 of ISO 3382: the time between -5 and -35 dB.
     pub fn t30(&self) -> Option<f64> {
         self.time(-5.0, -35.0)
     }
+}
+
+/// The slope of the least-squares line through evenly spaced values; NaN for fewer than two.
+pub(crate) fn slope(values: &[f64]) -> f64 {
+    let (count, middle) = (values.len() as f64, (values.len() as f64 - 1.0) / 2.0);
+    let moment: f64 = values.iter().enumerate().map(|(n, y)| (n as f64 - middle) * y).sum();
+    12.0 * moment / (count * (count * count - 1.0))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Rendering to files, measurements and reports for pinna.
 
 pub mod accuracy;
+pub mod analysis;
 pub mod compare;
 pub mod convolve;
 pub mod decay;

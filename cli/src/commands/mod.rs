@@ -1,5 +1,6 @@
 //! One module for each command: its arguments, and the few lines that run it.
 
+pub mod analyze;
 pub mod compare;
 pub mod convolve;
 pub mod decoder;
