@@ -31,7 +31,7 @@ fn assert_given_back(head: &Head, rate: u32, top_hz: f64) -> Direct {
 #[test]
 fn every_measured_direction_is_given_back_by_few_filters() {
     let direct = assert_given_back(&builtin_head(), 48_000, 16_000.0);
-    assert!(direct.filters(0).channels() <= 32 && direct.residual_db() <= -15.0);
+    assert!(direct.filters(0).channels() <= 28 && direct.residual_db() <= -15.0);
     // KEMAR's ears are mirror images.
     let [left, right] = Pair::panned(&direct, 48_000, DVec3::new(0.6, 0.0, 0.8), 1.0).0;
     assert!(largest(left.iter().zip(right).map(|(left, right)| (left - right).norm())) < 1e-3);

@@ -91,7 +91,7 @@ impl<'a> Mender<'a> {
 
     /// A band's bound. It is tighter where few bins tell its level.
     fn allowed(&self, band: usize) -> f64 {
-        LEVEL / (1.0 + 4.0 / self.basis.thirds.bands[band].len() as f64)
+        LEVEL / (1.0 + 2.5 / self.basis.thirds.bands[band].len() as f64)
     }
 
     /// Over their bounds: the level error in each band but the top one, and then the lateness.
