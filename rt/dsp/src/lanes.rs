@@ -177,7 +177,11 @@ pub fn mix<S: Simd>(
 ) {
     let per_vector = S::f32s::LEN as f32 / CELL as f32;
     let mut steps = gains.rise;
-    steps.iter_mut().flat_map(|tile| &mut tile.0).for_each(|step| *step *= per_vector);
+    for tile in &mut steps {
+        for part in tile.0.chunks_exact_mut(S::f32s::LEN) {
+            (S::f32s::from_slice(simd, part) * per_vector).store_slice(part);
+        }
+    }
     let gains = [&gains.start, &steps];
     let (pairs, rest) = channels.as_chunks_mut::<2>();
     for (index, pair) in pairs.iter_mut().enumerate() {
