@@ -38,6 +38,23 @@ fn every_measured_direction_is_given_back_by_few_filters() {
 }
 
 #[test]
+fn bands_with_other_edges_keep_their_level() {
+    let head = builtin_head();
+    let direct = design(&head, 48_000);
+    for each in head.measurements() {
+        let got = Pair::panned(&direct, 48_000, each.direction, 1.0);
+        let want = Pair::measured(each, RATE);
+        // In bins of 10 Hz.
+        for band in [230..460, 410..700, 480..960, 750..1_250, 960..1_600] {
+            let power =
+                |pair: &Pair| pair.0[0][band.clone()].iter().map(|x| x.norm_sqr()).sum::<f64>();
+            let error = 10.0 * (power(&got) / power(&want)).log10();
+            assert!(error.abs() < 1.0, "{error} dB in {band:?} at {}", each.direction);
+        }
+    }
+}
+
+#[test]
 fn any_rate_will_do() {
     let head = Head::new(RATE, ring()).unwrap();
     for (rate, top_hz) in [(8_000, 3_150.0), (RATE, 16_000.0), (192_000, 16_000.0)] {

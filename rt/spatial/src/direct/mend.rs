@@ -3,6 +3,7 @@
 
 use std::cell::OnceCell;
 use std::f64::consts::{LN_10, TAU};
+use std::ops::Range;
 
 use nalgebra::{DMatrix, DVector};
 
@@ -17,13 +18,15 @@ const ACCEPTED: f64 = 0.8;
 const AIM: f64 = 0.65;
 /// A band's error, as a natural logarithm of power, that is as large as its bound.
 const LEVEL: f64 = LEVEL_DB * LN_10 / 10.0;
+/// The bound on the sliding bands, over the thirds' own.
+const SLIDING: f64 = 2.2;
 const STEPS: usize = 20;
 /// Shortens the steps where the filters hardly reach a band.
 const DAMPING: f64 = 2.0;
 
 pub struct Mender<'a> {
     basis: &'a Basis<'a>,
-    /// The products of the filters with one another in each band.
+    /// The products of the filters with one another in each third, and then in each sliding band.
     grams: OnceCell<Vec<DMatrix<f64>>>,
 }
 
@@ -74,8 +77,10 @@ impl<'a> Mender<'a> {
                 if band + 1 == errors.len() {
                     slope.copy_from(&lateness);
                 } else {
+                    // The top band has no bound.
+                    let band = band + usize::from(band + 1 >= thirds.bands.len());
                     let half = &grams[band] * &weights;
-                    let energy = half.dot(&weights) + f64::from(self.basis.floors[band]);
+                    let energy = half.dot(&weights) + f64::from(self.floor(band));
                     slope.copy_from(&(half * (2.0 / self.allowed(band) / energy)));
                 }
             }
@@ -91,10 +96,20 @@ impl<'a> Mender<'a> {
 
     /// A band's bound. It is tighter where few bins tell its level.
     fn allowed(&self, band: usize) -> f64 {
-        LEVEL / (1.0 + 2.5 / self.basis.thirds.bands[band].len() as f64)
+        let usual = |band: &Range<usize>| LEVEL / (1.0 + 2.5 / band.len() as f64);
+        self.basis.thirds.bands.get(band).map_or(SLIDING * LEVEL, usual)
     }
 
-    /// Over their bounds: the level error in each band but the top one, and then the lateness.
+    /// A band's floor: levelled for a third, and not for a sliding band, which spans several gains.
+    fn floor(&self, band: usize) -> f32 {
+        let Basis { thirds, floors, gains, .. } = self.basis;
+        let Some(sliding) = band.checked_sub(floors.len()) else { return floors[band] };
+        floors[0] / gains[0].powi(2) * thirds.sliding[sliding].len() as f32
+            / thirds.bands[0].len() as f32
+    }
+
+    /// Over their bounds: the level error in each band but the top one, then in the sliding ones,
+    /// and then the lateness.
     fn errors(&self, target: &Target, rest: &[f32], clock: &[f32]) -> Vec<f64> {
         let Basis { thirds, floors, gains, .. } = self.basis;
         let (mut got, mut want) = (target.spectrum.clone(), target.spectrum.clone());
@@ -108,7 +123,12 @@ impl<'a> Mender<'a> {
         let errors = levels.enumerate().map(|(band, ((got, want), floor))| {
             f64::from((got + floor) / (want + floor)).ln() / self.allowed(band)
         });
-        errors.chain([lateness]).collect()
+        let sliding = thirds.sliding.iter().zip(thirds.bands.len()..).map(|(values, band)| {
+            let [got, want] =
+                [&got, &want].map(|all| &all[values.clone()]).map(|x| dot(x, x) + self.floor(band));
+            f64::from(got / want).ln() / self.allowed(band)
+        });
+        errors.chain(sliding).chain([lateness]).collect()
     }
 
     /// The vector whose product with a like spectrum is how much later that is below 1.5 kHz, over
@@ -130,12 +150,17 @@ impl<'a> Mender<'a> {
     }
 
     fn grams(&self) -> Vec<DMatrix<f64>> {
-        let Basis { thirds, filters, .. } = self.basis;
-        let gram = |band: &std::ops::Range<usize>| {
+        let Basis { thirds, filters, gains, .. } = self.basis;
+        let gram = |filters: &[Vec<f32>], band: &Range<usize>| {
             let value = |filter: usize, at: usize| f64::from(filters[filter][band.start + at]);
             let part = DMatrix::from_fn(filters.len(), band.len(), value);
             &part * part.transpose()
         };
-        thirds.bands.iter().map(gram).collect()
+        let mut plain = filters.clone();
+        plain
+            .iter_mut()
+            .for_each(|filter| thirds.scale(filter, gains.iter().map(|gain| gain.recip())));
+        let sliding = thirds.sliding.iter().map(|band| gram(&plain, band));
+        thirds.bands.iter().map(|band| gram(filters, band)).chain(sliding).collect()
     }
 }

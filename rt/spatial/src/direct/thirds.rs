@@ -25,6 +25,9 @@ pub struct Thirds {
     pub taper: Vec<f32>,
     /// The values of each band: all under 178 Hz, the thirds from 200 Hz to 16 kHz, and the rest.
     pub bands: Vec<Range<usize>>,
+    /// The values of half octaves a semitone apart, from 2 to 17 kHz. Without a bound on these, a
+    /// third's energy could sit at the wrong end of it.
+    pub sliding: Vec<Range<usize>>,
     /// Where each band really starts, in bins.
     edges: Vec<f64>,
 }
@@ -48,7 +51,11 @@ impl Thirds {
         edges.dedup_by_key(|edge| edge.ceil());
         let value = |edge: f64| 2 * edge.ceil() as usize;
         let bands = edges.windows(2).map(|edge| value(edge[0])..value(edge[1])).collect();
-        Self { rate, size, ringing, leeway, taper, bands, edges }
+        let semitone = |step: i32| 2e3 * (f64::from(step) / 12.0).exp2();
+        let sliding = (0..32).map(|step| [step, step + 6].map(semitone));
+        let sliding = sliding.filter(|&[_, high]| high < KEPT * lower);
+        let sliding = sliding.map(|[low, high]| value(bin(low))..value(bin(high))).collect();
+        Self { rate, size, ringing, leeway, taper, bands, sliding, edges }
     }
 
     /// The number of values in a spectrum.
