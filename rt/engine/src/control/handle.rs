@@ -143,11 +143,15 @@ impl Voice {
         self.control(at, |ledger, id, frame| {
             let record = ledger.record(id);
             if std::mem::replace(&mut record.is_paused, paused) != paused {
+                record.transport_before = record.transport;
                 record.transport = record.transport.max(frame);
-                let (change, frame) =
-                    (if paused { Change::Pause } else { Change::Resume }, record.transport);
-                ledger.emit(id, change(ledger.fade()), frame);
+            } else if frame >= record.transport {
+                return Ok(());
             }
+            // The same call again, for an earlier time, brings it forward.
+            let frame = frame.max(record.transport_before);
+            let change = if paused { Change::Pause } else { Change::Resume };
+            ledger.emit(id, change(ledger.fade()), frame);
             Ok(())
         })
     }
@@ -179,7 +183,7 @@ impl Voice {
     }
 
     /// Plays from the first frame, as a new generation. An unfinished one fades out and ends as
-    /// [`Reason::Replaced`]. If the new one cannot start, the old one is left as it was.
+    /// [`Reason::Replaced`], and obeys this handle until then. If the new one cannot start, the old one is left as it was.
     pub fn restart(&self, at: At) -> Result<(), Error> {
         self.control(at, |ledger, id, _| {
             let record = ledger.record(id);

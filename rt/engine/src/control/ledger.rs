@@ -21,11 +21,23 @@ pub struct Record {
     pub is_paused: bool,
     /// The latest frame that a pause or resume was set for.
     pub transport: f64,
+    /// What `transport` was before that one.
+    pub transport_before: f64,
     pub outcome: Option<Outcome>,
     pub failure: Option<String>,
     pub seconds: Option<f64>,
     /// Its current generation in the renderer, until that has drained.
     remote: Option<Remote>,
+    /// Earlier generations that have not drained, each with the frame at which it is replaced.
+    elders: Vec<(Remote, f64)>,
+}
+
+impl Record {
+    /// The generations that a change at a frame can reach.
+    fn remotes(&mut self, frame: f64) -> impl Iterator<Item = &mut Remote> {
+        let elders = self.elders.iter_mut().filter(move |(_, until)| frame < *until);
+        elders.map(|(remote, _)| remote).chain(&mut self.remote)
+    }
 }
 
 pub struct Listener {
@@ -109,10 +121,11 @@ impl Ledger {
                     self.sender.send(Command::Voice(slot, Order::Rings(size.allocate(true))))
                 }
                 Return::Retired(player) => {
-                    if let Some(id) = self.current(player.slot) {
-                        self.record(id).remote = None;
+                    let owner = self.slots[player.slot].take();
+                    if let Some(record) = owner.and_then(|(id, _)| self.records.get_mut(&id)) {
+                        record.remote.take_if(|remote| remote.slot == player.slot);
+                        record.elders.retain(|(remote, _)| remote.slot != player.slot);
                     }
-                    self.slots[player.slot] = None;
                     self.free.push(player.slot);
                 }
                 Return::Spent(_) => {}
@@ -148,41 +161,47 @@ impl Ledger {
         }
     }
 
-    /// Sends an order to a voice, unless it has drained.
-    pub fn order(&mut self, id: VoiceId, order: impl FnOnce(&mut Remote, &World) -> Order) {
-        if let Some(remote) = self.records.get_mut(&id).and_then(|record| record.remote.as_mut()) {
+    /// Sends an order that acts from now to each generation of a voice that may still sound.
+    pub fn order(&mut self, id: VoiceId, order: impl Fn(&mut Remote, &World) -> Order) {
+        self.order_from(id, 0.0, order);
+    }
+
+    fn order_from(
+        &mut self,
+        id: VoiceId,
+        frame: f64,
+        order: impl Fn(&mut Remote, &World) -> Order,
+    ) {
+        for remote in self.records.get_mut(&id).into_iter().flat_map(|record| record.remotes(frame))
+        {
             self.sender.send(Command::Voice(remote.slot, order(remote, &self.world)));
         }
     }
 
     /// Changes what a voice emits from a frame on. One that has ended may still be sounding.
     pub fn emit(&mut self, id: VoiceId, change: Change, frame: f64) {
-        self.order(id, |remote, _| Order::Emit(Edit::new(change, frame, &mut remote.emission)));
+        self.order_from(id, frame, |remote, _| {
+            Order::Emit(Edit::new(change, frame, &mut remote.emission))
+        });
     }
 
     /// Gives a generated sound the room that it needs at a pitch.
     pub fn make_room(&mut self, id: VoiceId, pitch: f64) -> Result<(), Error> {
-        let Some(Record {
-            play,
-            aim,
-            seconds,
-            remote: Some(Remote { slot, rings: Some(size), .. }),
-            ..
-        }) = self.records.get_mut(&id)
-        else {
+        let Some(record) = self.records.get_mut(&id) else { return Ok(()) };
+        if record.remotes(0.0).all(|remote| remote.rings.is_none()) {
             return Ok(());
-        };
-        let delay = longest_delay(
-            &self.world,
-            play,
-            *aim,
-            self.listener.aim.bounds(&self.listener.trajectory),
-        );
-        let length = seconds.map_or(f64::INFINITY, |seconds| seconds * self.world.sample_rate);
-        let needed = RingSize::plan(size.channels(), length, delay, pitch)?;
-        if needed > *size {
-            *size = needed;
-            self.sender.send(Command::Voice(*slot, Order::Rings(needed.allocate(false))));
+        }
+        let listener = self.listener.aim.bounds(&self.listener.trajectory);
+        let delay = longest_delay(&self.world, &record.play, record.aim, listener);
+        let length =
+            record.seconds.map_or(f64::INFINITY, |seconds| seconds * self.world.sample_rate);
+        for Remote { slot, rings, .. } in record.remotes(0.0) {
+            let Some(size) = rings else { continue };
+            let needed = RingSize::plan(size.channels(), length, delay, pitch)?;
+            if needed > *size {
+                *size = needed;
+                self.sender.send(Command::Voice(*slot, Order::Rings(needed.allocate(false))));
+            }
         }
         Ok(())
     }
@@ -243,6 +262,10 @@ impl Ledger {
         let seconds =
             Some(player.emitter.signal.length() / rate).filter(|seconds| seconds.is_finite());
         self.sender.send(Command::Play(player));
+        let elders = self.records.remove(&id).map(|Record { remote, mut elders, .. }| {
+            elders.extend(remote.map(|remote| (remote, start)));
+            elders
+        });
         let record = Record {
             sound: sound.clone(),
             is_paused: play.paused,
@@ -250,10 +273,12 @@ impl Ledger {
             aim,
             generation,
             transport: 0.0,
+            transport_before: 0.0,
             outcome: None,
             failure: None,
             seconds,
             remote: Some(remote),
+            elders: elders.unwrap_or_default(),
         };
         self.records.insert(id, record);
         self.unfinished += 1;

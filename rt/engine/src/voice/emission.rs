@@ -158,6 +158,8 @@ impl Segment {
             }
             // Before the beginning there is nothing to fade: `Emission::apply` moves the beginning.
             _ if time <= begin => {}
+            Change::Resume(_) if self.gate.to == 1.0 => {}
+            Change::Pause(_) if self.gate.to == 0.0 => {}
             Change::Resume(frames) => next.gate = self.gate.toward(1.0, time, frames),
             Change::Pause(frames) => next.gate = self.gate.toward(0.0, time, frames),
         }
@@ -213,7 +215,7 @@ impl Emission {
 
         match change {
             Change::Pause(_) if time <= self.begin => self.begin = f64::INFINITY,
-            Change::Resume(_) if self.begin == f64::INFINITY => self.begin = time.max(self.planned),
+            Change::Resume(_) if time < self.begin => self.begin = time.max(self.planned),
             _ => {}
         }
         let (begin, length) = (self.begin, self.length);
@@ -262,12 +264,21 @@ impl Emission {
 
     /// A frame before which it cannot complete, whatever is planned after `now`.
     pub fn earliest_completion(&self, now: f64) -> f64 {
-        let planned = self.segments.items.range(index_at(&self.segments.items, now)..);
+        let (planned, unread) = self.planned(now);
         let (passes, speed) = planned.fold((f64::INFINITY, 0.0), |(passes, speed), each| {
             (each.passes.min(passes), each.speed.peak(now).max(speed))
         });
         let from = now.max(self.begin);
-        from + (passes * self.length - self.at(now).position.max(0.0)) / speed
+        unread.min(from + (passes * self.length - self.at(now).position.max(0.0)) / speed)
+    }
+
+    /// The first few segments from `time` on, and when the rest begin. A long plan is read in parts,
+    /// or its cost would grow with the square of its length.
+    fn planned(&self, time: f64) -> (impl Iterator<Item = &Segment>, f64) {
+        const AT_ONCE: usize = 16;
+        let (segments, first) = (&self.segments.items, index_at(&self.segments.items, time));
+        let unread = segments.get(first + AT_ONCE).map_or(f64::INFINITY, |segment| segment.time);
+        (segments.range(first..).take(AT_ONCE), unread)
     }
 
     /// Whether nothing is emitted from `time` on. The signal rings for `ring` of its own frames.
@@ -296,13 +307,13 @@ impl Emission {
         if self.is_over(time, ring) {
             return f64::INFINITY;
         }
-        let planned = self.segments.items.range(index_at(&self.segments.items, time)..);
+        let (planned, unread) = self.planned(time);
         let resumes = |each: &Segment| {
             if matches!(each.change, Change::Resume(_)) { each.time } else { time }
         };
         let corners =
             planned.flat_map(|each| [resumes(each), each.halt(), each.stop.silent_from()]);
-        let ends = [self.onset(ring), self.earliest_completion(time).max(time + 1.0)];
+        let ends = [unread, self.onset(ring), self.earliest_completion(time).max(time + 1.0)];
         corners.chain(ends).filter(|&corner| corner > time).fold(f64::INFINITY, f64::min)
     }
 

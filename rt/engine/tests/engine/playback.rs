@@ -336,3 +336,32 @@ fn a_generated_sound_that_is_far_ahead_gets_its_room_in_time() {
     let want = |n: f64| sine(100.0, (n - 15_000.0) / HZ);
     assert!(error_db(run(&mut renderer, 40_000).samples(), 15_100..40_000, want) < -90.0);
 }
+
+#[test]
+fn a_generation_obeys_its_handle_until_it_is_replaced() {
+    let (controller, mut renderer) = engine(stereo());
+    let voice = controller.play(clip_of(40_000, |_| 1.0), left()).unwrap();
+    voice.restart(At::Frame(8_000)).unwrap();
+    voice.restart(At::Frame(16_000)).unwrap();
+    voice.set_gain(0.5, At::Now).unwrap();
+    let got = run(&mut renderer, 12_000);
+    for frames in [1_000..7_000, 9_000..12_000] {
+        assert!(error_db(got.channel(0), frames, |_| 0.5) < -90.0);
+    }
+    voice.stop(At::Now).unwrap();
+    assert_eq!(peak(&run(&mut renderer, 12_000).channel(0)[600..]), 0.0);
+}
+
+#[test]
+fn a_pause_that_is_repeated_for_an_earlier_time_comes_then() {
+    let (controller, mut renderer) = engine(stereo());
+    let voice = controller.play(ruler(), left()).unwrap();
+    voice.pause(At::Frame(6_000)).unwrap();
+    voice.pause(At::Frame(2_000)).unwrap();
+    voice.resume(At::Frame(12_000)).unwrap();
+    voice.resume(At::Frame(9_000)).unwrap();
+    let got = run(&mut renderer, 14_000);
+    assert_eq!(peak(&got.channel(0)[2_400..8_800]), 0.0);
+    // The playhead halts after the 240 frames of the fade.
+    assert!(error_db(got.channel(0), 9_500..14_000, |n| (n - 9_000.0 + 2_240.0) / 1e4) < -90.0);
+}
