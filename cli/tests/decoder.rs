@@ -57,6 +57,17 @@ fn it_scores_every_method_and_saves_the_head_that_it_used() {
 }
 
 #[test]
+fn a_saved_head_keeps_its_credits() {
+    let (folder, long) = (tempfile::tempdir().unwrap(), "é".repeat(300));
+    let credits = [("Organization", "A lab"), ("References", &long), ("License", &long)];
+    write_head(folder.path().join("in.sofa"), &builtin_head(), &credits).unwrap();
+    let (_, _, errors) = decoder(folder.path(), "in.sofa --save-head out.sofa");
+    let saved = Sofa::open(folder.path().join("out.sofa")).expect(&errors);
+    let kept = credits.map(|(name, _)| saved.attribute(name).unwrap());
+    assert_eq!(kept, ["A lab", &long[..240], &long]);
+}
+
+#[test]
 fn what_cannot_be_done_is_named_and_writes_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let mut ring = builtin_head().measurements().to_vec();

@@ -77,6 +77,9 @@ pub struct HeadFacts {
     pub name: String,
     /// Its licence, or whom to cite.
     pub terms: Option<String>,
+    /// The file's attributes that say who measured it, cut to what a written file has room for.
+    #[serde(skip)]
+    credits: Vec<(&'static str, String)>,
     /// What was done to it.
     pub options: HeadOptions,
     /// In Hz.
@@ -181,7 +184,7 @@ impl Study {
         write_head(path, &self.head, &self.attributes("Head processed by pinna", &comment))
     }
 
-    /// What is made from a head keeps its terms. SOFA readers need short attributes.
+    /// What is made from a head keeps its terms and credits. SOFA readers need short attributes.
     fn attributes<'a>(&'a self, title: &'a str, comment: &'a str) -> Vec<(&'a str, &'a str)> {
         let short = |text: &'a str, bytes: usize| &text[..text.floor_char_boundary(bytes)];
         let terms = self.facts.terms.as_deref().map(|terms| {
@@ -191,6 +194,7 @@ impl Study {
         [("Title", title), ("Comment", short(comment, 300)), origin]
             .into_iter()
             .chain(terms)
+            .chain(self.facts.credits.iter().map(|(name, text)| (*name, text.as_str())))
             .collect()
     }
 
@@ -203,15 +207,25 @@ impl Study {
 impl HeadFacts {
     fn of(head: &Head, plan: Plan<'_>) -> Self {
         let coverage = Coverage::of(head);
+        let sofa = plan.head.and_then(|path| Sofa::open(path).ok());
+        let attribute = |name| sofa.as_ref()?.attribute(name);
+        let room = [
+            ("Organization", 100),
+            ("AuthorContact", 80),
+            ("DatabaseName", 40),
+            ("References", 240),
+        ];
+        let credits = room.into_iter().filter_map(|(name, bytes)| {
+            attribute(name).map(|text| (name, text[..text.floor_char_boundary(bytes)].to_owned()))
+        });
         let terms = match plan.head {
-            Some(path) => {
-                Sofa::open(path).ok().and_then(|sofa| sofa.attribute("License").map(Into::into))
-            }
+            Some(_) => attribute("License").map(Into::into),
             None => Some(format!("Free to use; cite {}", builtin::CREDIT)),
         };
         Self {
             name: head::name(plan.head),
             terms,
+            credits: credits.collect(),
             options: plan.options.clone(),
             sample_rate: head.sample_rate(),
             directions: coverage.directions,
