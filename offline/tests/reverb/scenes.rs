@@ -153,6 +153,18 @@ fn impacts_and_wind_play_as_their_keys_say() {
 }
 
 #[test]
+fn no_microphone_of_a_wide_array_hears_the_tail_before_the_sound() {
+    let array =
+        "positions = [[10, 0, 0], [-10, 0, 0], [0, 8, 0]]\n[reverb]\nrt60 = 0.3\npredelay = 0";
+    let output = render(&format!("{MICROPHONE}{array}{}", CLICK.replace("[2,", "[30,")));
+    // A click rings for 44 frames before itself.
+    for (channel, metres) in output.block().iter().zip([20.0, 40.0, 30f64.hypot(8.0)]) {
+        let (before, after) = channel.split_at((50.0 * metres) as usize - 64);
+        assert!(energy_db(before) < -100.0 && (energy_db(&after[128..]) + 10.0).abs() < 1.0);
+    }
+}
+
+#[test]
 fn mistakes_are_refused_at_their_key() {
     let folder = tempfile::tempdir().unwrap();
     write_wav(&folder.path().join("three.wav"), 16_000, 3, &[1.0; 3]);
@@ -171,6 +183,7 @@ fn mistakes_are_refused_at_their_key() {
             "reverb.room.absorption",
             "decay",
         ),
+        (format!("{source}signal = 'tone'\nreverb_db = 0"), "source[0].reverb_db", "no effect"),
         (format!("{a}{a}"), "bus[1].name", "its own"),
         (format!("{a}parent = 'mastr'"), "bus[0].parent", "`master`"),
         (

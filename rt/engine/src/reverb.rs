@@ -72,7 +72,7 @@ impl ReverbEffect {
         )?;
         reverb.prepare(config.quantum);
 
-        let stage = Stage { receiver, rate: f64::from(rate), speed: config.speed_of_sound };
+        let stage = Stage::new(receiver, field, f64::from(rate), config.speed_of_sound);
         let (decoder, mut taps) = stage.late(field);
         let mut early = None;
         if let Some(reflections) = reflections {
@@ -169,11 +169,24 @@ struct Stage<'a> {
     receiver: &'a Receiver,
     rate: f64,
     speed: f64,
+    /// Waves are timed from this point, where the send is picked up, and come `wait` frames later.
+    origin: DVec3,
+    wait: f64,
 }
 
-impl Stage<'_> {
+impl<'a> Stage<'a> {
+    fn new(receiver: &'a Receiver, field: Field, rate: f64, speed: f64) -> Self {
+        let places = if let Receiver::Microphones(places) = receiver { &places[..] } else { &[] };
+        let origin = places.first().copied().unwrap_or_default();
+        let span = places.iter().map(|place| place.distance(origin)).fold(0.0, f64::max);
+        // The direct sound may reach a microphone a span late, and a wave may reach it a span early.
+        // A recording keeps its own timing, since it may hold the direct sound.
+        let wait = if matches!(field, Field::Diffuse) { 2.0 * span / speed * rate } else { 0.0 };
+        Self { receiver, rate, speed, origin, wait: wait.ceil() }
+    }
     /// The taps of a stream that arrives as a plane wave.
     fn wave(&self, input: usize, direction: DVec3, gain: f64, delay: f64) -> Vec<Tap> {
+        let delay = delay + self.wait + direction.dot(self.origin) / self.speed * self.rate;
         let heard = self.receiver.plane_wave(direction, self.speed / self.rate).into_iter();
         let tap = |tap: crate::Tap| Tap {
             input,

@@ -76,6 +76,12 @@ pub fn build(
         let count = scene.buses.len();
         return Err(SceneError::new("bus", format!("there are {count}; the most is {MAX_BUSES}")));
     }
+    if scene.reverb.is_none() && scene.buses.iter().all(|bus| bus.reverb.is_none()) {
+        for (index, source) in scene.sources.iter().enumerate() {
+            unused(&[("reverb_db", source.reverb_db.is_some())], "in a scene without a reverb")
+                .map_err(|error| error.inside(format_args!("source[{index}]")))?;
+        }
+    }
     let mut ids = HashMap::new();
     for (index, Bus { name, .. }) in scene.buses.iter().enumerate() {
         let id = if name == MASTER { BusId::MASTER } else { mixer.add_bus(BusId::MASTER)? };

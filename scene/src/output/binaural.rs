@@ -23,6 +23,16 @@ impl Output {
         context: &Context<'_>,
         method: Method,
     ) -> Result<engine::Output, SceneError> {
+        if method == Method::Analytic {
+            let head = &self.head;
+            let keys = [
+                ("diffuse_field", head.diffuse_field),
+                ("headphones", head.headphones.is_some()),
+                ("headphone_filter", head.headphone_filter.is_some()),
+            ];
+            unused(&keys, "on `analytic`, which uses no measured responses")
+                .map_err(|error| error.inside("head"))?;
+        }
         let (head, sample_rate) = (self.load_head(context, false)?, context.sample_rate);
         let request = Request { method, order: self.order, sample_rate, taps: self.taps };
         let designed = Cache::from_env().design(&head, &request, &*context.backend.executor());
