@@ -72,6 +72,30 @@ fn a_click_gives_the_measured_response() {
 }
 
 #[test]
+fn fields_and_wide_sources_lean_to_no_side() {
+    let studio = Studio::new();
+    let ahead = Buffer::from_channels(&[[1.0], [0.0], [0.0], [1.0]]);
+    write_wav(studio.0.path().join("ahead.wav"), ahead.block(), 48_000).unwrap();
+    let wide = |spread| format!("file = 'click.wav'\nposition = [2, 0, 0]\nspread = {spread}");
+    for source in ["file = 'ahead.wav'\nambix = true".to_owned(), wide(90), wide(360)] {
+        for output in [DIRECT, "kind = 'speakers', layout = '5.1'"] {
+            let heard = studio.render(output, &source);
+            let level =
+                |side| power_to_db(heard.channel(side).iter().map(|x| f64::from(x * x)).sum());
+            assert!((level(0) - level(1)).abs() < 0.02, "{output}, {source}");
+        }
+    }
+}
+
+#[test]
+fn an_equaliser_is_not_lost_on_the_analytic_decoder() {
+    let scene = Studio::new()
+        .scene("decoder = 'analytic', head.diffuse_field = true", "file = 'click.wav'\npan = 0");
+    let refusal = scene.compile(&backend()).err().unwrap().to_string();
+    assert!(refusal.contains("output.head.diffuse_field: has no effect"), "{refusal}");
+}
+
+#[test]
 fn motion_neither_clicks_nor_allocates() {
     let source = "signal = 'tone'\nfrequency = 1000\ntrajectory = [
         { time = 0, position = [1, -3, -1.5] }, { time = 1.5, position = [-1, 3, 0.5] }]";

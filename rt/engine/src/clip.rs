@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use glam::DVec3;
-use nalgebra::DMatrix;
 use pinna_dsp::convolve::cpu;
 use pinna_dsp::tape::Oversampler;
 use pinna_dsp::units::SAMPLE_RATES;
@@ -84,7 +83,7 @@ impl Clip {
                 require(whole, || {
                     format!("AmbiX has 4, 9, 16, 25, 36, 49 or 64 channels, not {channels}")
                 })?;
-                let (directions, waves) = plane_waves(samples, order)?;
+                let (directions, waves) = plane_waves(samples, order);
                 (directions, Some(waves))
             }
         };
@@ -132,18 +131,17 @@ impl Clip {
     }
 }
 
-/// The least energetic plane waves, from even directions, that encode to exactly this field.
-fn plane_waves(field: Block<'_>, order: usize) -> Result<(Vec<DVec3>, Buffer), Error> {
-    let channels = field.channels();
-    let directions: Vec<_> = pinna_spatial::sphere::lattice(channels * 3 / 2).collect();
-    let gains = directions.iter().flat_map(|&direction| harmonics::sn3d(order, direction));
-    let encoder = DMatrix::from_iterator(channels, directions.len(), gains);
-    let decoder = encoder.pseudo_inverse(1e-9).map_err(|why| Error::Invalid(why.to_owned()))?;
-    let mut waves = Buffer::new(directions.len(), field.frames());
-    for (wave, gains) in waves.block_mut().iter_mut().zip(decoder.row_iter()) {
-        for (channel, &gain) in field.iter().zip(&gains) {
-            wave.iter_mut().zip(channel).for_each(|(sum, sample)| *sum += gain as f32 * sample);
+/// Plane waves that encode to exactly this field. Their directions are their own mirror image in
+/// each axis, so a receiver that hears them one by one leans to no side.
+fn plane_waves(field: Block<'_>, order: usize) -> (Vec<DVec3>, Buffer) {
+    let points = pinna_spatial::sphere::quadrature(order);
+    let mut waves = Buffer::new(points.len(), field.frames());
+    for (wave, &(direction, weight)) in waves.block_mut().iter_mut().zip(&points) {
+        let gains = harmonics::sn3d(order, direction);
+        for (index, (channel, gain)) in field.iter().zip(gains).enumerate() {
+            let gain = (weight * gain * (2 * harmonics::order_of(index) + 1) as f64) as f32;
+            wave.iter_mut().zip(channel).for_each(|(sum, sample)| *sum += gain * sample);
         }
     }
-    Ok((directions, waves))
+    (points.into_iter().map(|(direction, _)| direction).collect(), waves)
 }

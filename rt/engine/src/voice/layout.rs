@@ -1,6 +1,6 @@
 //! Which lanes a voice needs. This runs on the controller's side.
 
-use glam::Vec3;
+use glam::{Vec3, Vec3Swizzles};
 use pinna_dsp::Bands;
 use pinna_dsp::lanes::LANES;
 
@@ -11,7 +11,7 @@ use super::world::World;
 use crate::{Path, Placement, Play, Point, Receiver};
 
 /// A spread source reaches a panner as this many copies, from directions around its own.
-const COPIES: usize = 16;
+const COPIES: usize = 20;
 /// The lane that feeds only the reverb send.
 const SEND: Key = (u64::MAX, 0, usize::MAX);
 
@@ -69,10 +69,7 @@ impl Layout {
 
     fn first_lanes(&mut self, world: &World, point: &Point) -> Vec<Lane> {
         if matches!(world.receiver, Receiver::Panner(_)) && point.spread > 0.0 {
-            // Opposite pairs, so that a full spread leans to no side.
-            let half = pinna_spatial::sphere::lattice(COPIES).take(COPIES / 2);
-            self.scatter =
-                half.flat_map(|direction| [direction.as_vec3(), -direction.as_vec3()]).collect();
+            self.scatter = dodecahedron().collect();
         }
         self.patterned = point.directivity.uniform().is_none();
         let mut lanes = self.reroute(world, &point.paths, 0.0, Ramp::hold(1.0));
@@ -149,6 +146,18 @@ impl Layout {
         }
         low
     }
+}
+
+/// Its corners are even, and their own mirror image in each axis, so a spread leans to no side.
+fn dodecahedron() -> impl Iterator<Item = Vec3> {
+    let golden = 0.5 * (1.0 + 5f32.sqrt());
+    let signs =
+        |bits: usize| Vec3::from([1, 2, 4].map(|bit| if bits & bit == 0 { 1.0 } else { -1.0 }));
+    let sides = (0..4).flat_map(move |bits| {
+        let corner = Vec3::new(golden.recip(), golden, 0.0) * signs(bits);
+        [corner, corner.yzx(), corner.zxy()]
+    });
+    (0..8).map(signs).chain(sides).map(Vec3::normalize)
 }
 
 fn lane(world: &World, key: Key, channel: Channel, route: Route, shares: [f32; 2]) -> Lane {
