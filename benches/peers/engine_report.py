@@ -23,6 +23,8 @@ from convolution_report import ROOT, Row, compare, table, write_report
 from scipy.io import wavfile
 
 SOURCES, SECONDS, CROWD = 256, 5, 10_000
+# Seconds by which every source of the crowd has arrived.
+START = 0.25
 # An unknown mode falls back silently, so the library's own log must confirm each.
 MODES = {"ambi3": r"(3rd|Third)[- ]order.*HRTF rendering", "full": r"Full HRTF rendering"}
 
@@ -64,9 +66,9 @@ def orbit(index: int, count: int, time: float) -> list[float]:
     return [flat * math.cos(around), flat * math.sin(around), radius * math.sin(up)]
 
 
-def scene(folder: Path, top: str, count: int = SOURCES) -> Path:
+def scene(folder: Path, top: str, count: int = SOURCES, seconds: float = SECONDS) -> Path:
     """The first 256 sources outrank the rest, so that under a cap of 256 they are the real ones."""
-    lines = [f"duration = {SECONDS}", top]
+    lines = [f"duration = {seconds}", top]
     for index in range(count):
         place = (index, SOURCES) if index < SOURCES else (index, count)
         times = [step / 5 for step in range(5 * SECONDS + 1)]
@@ -99,7 +101,9 @@ def report(pinna: Path, prefix: Path, folder: Path) -> str:
         rows.append([name, f"{peer:.3g}", *cells, f"{own['block_load_p999']:.2g}"])
     real = timed(pinna, scene(folder, ""))[cost]
     crowd = timed(pinna, scene(folder, f"voice_cap = {SOURCES}", CROWD))
-    share = (crowd[cost] - real) / (CROWD - SOURCES) / (real / SOURCES)
+    start = timed(pinna, scene(folder, f"voice_cap = {SOURCES}", CROWD, START))[cost]
+    steady = (crowd[cost] * SECONDS - start * START) / (SECONDS - START)
+    share = (steady - real) / (CROWD - SOURCES) / (real / SOURCES)
     header = ["256 sources", "OpenAL Soft", "pinna", "pinna, at most AVX2", "p99.9 load"]
     today = datetime.datetime.now(datetime.UTC)
     return f"""# The whole mix beside OpenAL Soft
@@ -116,8 +120,10 @@ time over its period. OpenAL Soft runs its cubic resampler and 64-tap responses,
 
 ## Virtual voices
 
-{CROWD:,} such sources through air, under a cap of {SOURCES}, cost {crowd[cost]:.3g} with a p99.9 load of
-{crowd["block_load_p999"]:.2g}. Beside the {real:.3g} of the real ones alone, a virtual voice costs {share:.1%} of a real one.
+{CROWD:,} such sources through air, under a cap of {SOURCES}, cost {steady:.3g} once they play. Beside
+the {real:.3g} of the real ones alone, a virtual voice on a keyframed path costs {share:.1%} of a real one.
+All start in the same frame, so the first {START} s costs {start:.2g} and its worst block has a load of
+{crowd["block_load_p999"]:.2g}: live, start a crowd over several blocks.
 """
 
 

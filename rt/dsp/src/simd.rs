@@ -80,7 +80,7 @@ pub fn prefetch<T>(items: &[T]) {
             #[inline(always)]
             fn lines(sse2: Sse2, start: *const i8, bytes: usize) {
                 use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-                for line in 0..bytes.div_ceil(64) {
+                for line in 0..(start.addr() % 64 + bytes).div_ceil(64) {
                     _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(64 * line));
                 }
             }

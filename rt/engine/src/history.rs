@@ -58,10 +58,11 @@ impl<T> History<T> {
         }
     }
 
-    /// Asks for the oldest items, which are those that a look at a voice reads.
-    pub fn prefetch(&self) {
-        let oldest = self.items.as_slices().0;
-        pinna_dsp::simd::prefetch(&oldest[..oldest.len().min(1)]);
+    /// Asks for an item to be brought into the cache.
+    pub fn prefetch(&self, index: usize) {
+        if let Some(item) = self.items.get(index) {
+            pinna_dsp::simd::prefetch(std::slice::from_ref(item));
+        }
     }
 
     fn publish(&self) {

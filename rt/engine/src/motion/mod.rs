@@ -128,8 +128,8 @@ impl Motion {
         }
     }
 
-    pub fn prefetch(&self) {
-        self.position.prefetch();
+    pub fn prefetch(&self, hint: usize) {
+        self.position.prefetch(hint);
     }
 
     /// Forgets what lies before a frame.

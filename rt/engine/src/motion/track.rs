@@ -100,8 +100,11 @@ impl<const N: usize> Track<N> {
     pub fn at(&self, time: f64, hint: &mut usize) -> ([f64; N], [f64; N]) {
         let legs = &self.0.items;
         let has_begun = |index: usize| legs.get(index).is_some_and(|leg| leg.start <= time);
-        if !has_begun(*hint) || has_begun(*hint + 1) {
-            *hint = index_at(legs, time);
+        let holds = |index: usize| has_begun(index) && !has_begun(index + 1);
+        if !holds(*hint) {
+            // Time has passed, or an old leg was dropped. A search would leave the cache.
+            let near = [*hint + 1, hint.saturating_sub(1)].into_iter().find(|&near| holds(near));
+            *hint = near.unwrap_or_else(|| index_at(legs, time));
         }
         legs[*hint].at(time)
     }
@@ -138,8 +141,9 @@ impl<const N: usize> Track<N> {
         });
     }
 
-    pub fn prefetch(&self) {
-        self.0.prefetch();
+    /// Asks for what [`Self::prune`] reads, and [`Self::at`] with this hint.
+    pub fn prefetch(&self, hint: usize) {
+        [1, hint, hint + 1].into_iter().for_each(|index| self.0.prefetch(index));
     }
 
     /// Forgets what lies before a frame.

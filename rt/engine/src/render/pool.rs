@@ -148,7 +148,7 @@ impl Pool {
             }
             if let Some(player) = players.get(place + 4 * SWEEP) {
                 player.emitter.emission.prefetch();
-                player.emitter.motion.prefetch();
+                player.emitter.motion.prefetch(player.leg);
                 prefetch(&self.room.slots[player.slot..=player.slot]);
             }
             if let Some(player) = players.get(place) {

@@ -318,7 +318,7 @@ impl Emission {
     }
 
     pub fn prefetch(&self) {
-        self.segments.prefetch();
+        self.segments.prefetch(0);
     }
 
     /// Forgets what lies before a frame.

@@ -30,7 +30,7 @@ pub struct Player {
     pub has_ended: bool,
     pub(super) is_point: bool,
     pub(super) has_detours: bool,
-    pub(super) leg: usize,
+    pub leg: usize,
 }
 
 /// What all of a voice's lanes read.
