@@ -2,7 +2,7 @@
 //!
 //! Call them inside a function that is itself compiled for `S`.
 
-use fearless_simd::prelude::*;
+use fearless_simd::{f32x4, prelude::*};
 use fearless_simd_macros::simd;
 
 use crate::section::Section;
@@ -53,12 +53,27 @@ fn transpose_with<'a, S: Simd, T: ?Sized>(
     target: &mut T,
     to: impl Fn(&mut T, usize) -> &mut [f32],
 ) {
-    let width = S::f32s::LEN;
+    // AVX2's shuffles across the halves of a vector cost more than half-width ones save.
+    if S::f32s::LEN == 8 {
+        transpose_by::<S, f32x4<S>, T>(simd, from, target, to);
+    } else {
+        transpose_by::<S, S::f32s, T>(simd, from, target, to);
+    }
+}
+
+#[inline(always)]
+fn transpose_by<'a, S: Simd, V: SimdBase<S, Element = f32>, T: ?Sized>(
+    simd: S,
+    from: impl Fn(usize) -> &'a [f32],
+    target: &mut T,
+    to: impl Fn(&mut T, usize) -> &mut [f32],
+) {
+    let width = V::LEN;
     for top in (0..LANES).step_by(width) {
         for left in (0..LANES).step_by(width) {
-            let mut square = [S::f32s::splat(simd, 0.0); LANES];
+            let mut square = [V::splat(simd, 0.0); LANES];
             for (row, vector) in square.iter_mut().enumerate().take(width) {
-                *vector = S::f32s::from_slice(simd, &from(top + row)[left..][..width]);
+                *vector = V::from_slice(simd, &from(top + row)[left..][..width]);
             }
             for _ in 0..width.ilog2() {
                 let old = square;
@@ -185,54 +200,75 @@ pub fn mix<S: Simd>(
     let gains = [&gains.start, &steps];
     let (pairs, rest) = channels.as_chunks_mut::<2>();
     for (index, pair) in pairs.iter_mut().enumerate() {
-        mix_some::<S, 2, 4>(simd, rows, lanes, gains, 2 * index, pair);
+        mix_into(simd, rows, lanes, gains, 2 * index, pair);
     }
     if let [last] = rest {
-        mix_some::<S, 1, 8>(simd, rows, lanes, gains, 2 * pairs.len(), std::array::from_mut(last));
+        mix_into(simd, rows, lanes, gains, 2 * pairs.len(), std::array::from_mut(last));
     }
 }
 
-/// Keeps the sums of `CHANNELS` channels over `VECTORS` vectors of frames in registers. The gains
-/// step from one vector to the next by additions, which leaves the multipliers to the sums.
+/// Takes the lanes three at a time: with two channels, their gains and steps fill the registers.
 #[inline(always)]
-fn mix_some<S: Simd, const CHANNELS: usize, const VECTORS: usize>(
+fn mix_into<S: Simd, const CHANNELS: usize>(
     simd: S,
     rows: &[Row; LANES],
-    lanes: &[u8],
+    mut lanes: &[u8],
+    gains: [&[Tile; LANES]; 2],
+    first: usize,
+    channels: &mut [Row; CHANNELS],
+) {
+    assert!(first <= LANES - CHANNELS);
+    loop {
+        lanes = match *lanes {
+            [] => return,
+            [a] => return mix_some(simd, rows, [a], gains, first, channels),
+            // Two twos are quicker than three and one.
+            [a, b] | [a, b, _, _] => {
+                mix_some(simd, rows, [a, b], gains, first, channels);
+                &lanes[2..]
+            }
+            [a, b, c, ..] => {
+                mix_some(simd, rows, [a, b, c], gains, first, channels);
+                &lanes[3..]
+            }
+        };
+    }
+}
+
+/// The gains stay in registers, and step from one vector to the next by additions, which leaves the
+/// multipliers to the sums.
+#[inline(always)]
+fn mix_some<S: Simd, const SOME: usize, const CHANNELS: usize>(
+    simd: S,
+    rows: &[Row; LANES],
+    lanes: [u8; SOME],
     [starts, steps]: [&[Tile; LANES]; 2],
     first: usize,
     channels: &mut [Row; CHANNELS],
 ) {
-    let (width, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
-    assert!(first <= LANES - CHANNELS);
-    for part in 0..CELL / (VECTORS * width) {
-        let span = |vector: usize| {
-            (part * VECTORS + vector) * width..(part * VECTORS + vector + 1) * width
-        };
-        let elapsed =
-            S::f32s::from_fn(simd, |lane| lane as f32 / width as f32) + (part * VECTORS) as f32;
-        let mut sums = [[zero; VECTORS]; CHANNELS];
-        for (sums, channel) in sums.iter_mut().zip(channels.iter()) {
-            for (vector, sum) in sums.iter_mut().enumerate() {
-                *sum = S::f32s::from_slice(simd, &channel.0[span(vector)]);
+    let (width, lanes) = (S::f32s::LEN, lanes.map(|lane| usize::from(lane) % LANES));
+    let elapsed = S::f32s::from_fn(simd, |frame| frame as f32 / width as f32);
+    let mut ramps = [[(elapsed, elapsed); CHANNELS]; SOME];
+    for (ramps, lane) in ramps.iter_mut().zip(lanes) {
+        for (channel, ramp) in (first..).zip(ramps) {
+            let step = S::f32s::splat(simd, steps[lane].0[channel]);
+            *ramp = (elapsed.mul_add(step, starts[lane].0[channel]), step);
+        }
+    }
+    for vector in 0..CELL / width {
+        let (span, mut sums) = (vector * width..(vector + 1) * width, [elapsed; CHANNELS]);
+        for (sum, channel) in sums.iter_mut().zip(channels.iter()) {
+            *sum = S::f32s::from_slice(simd, &channel.0[span.clone()]);
+        }
+        for (ramps, lane) in ramps.iter_mut().zip(lanes) {
+            let samples = S::f32s::from_slice(simd, &rows[lane].0[span.clone()]);
+            for (sum, (gain, step)) in sums.iter_mut().zip(ramps) {
+                *sum = samples.mul_add(*gain, *sum);
+                *gain += *step;
             }
         }
-        for &lane in lanes {
-            let lane = usize::from(lane) % LANES;
-            for (channel, sums) in (first..).zip(&mut sums) {
-                let step = S::f32s::splat(simd, steps[lane].0[channel]);
-                let mut gain = elapsed.mul_add(step, starts[lane].0[channel]);
-                for (vector, sum) in sums.iter_mut().enumerate() {
-                    *sum =
-                        S::f32s::from_slice(simd, &rows[lane].0[span(vector)]).mul_add(gain, *sum);
-                    gain += step;
-                }
-            }
-        }
-        for (sums, channel) in sums.iter().zip(channels.iter_mut()) {
-            for (vector, sum) in sums.iter().enumerate() {
-                sum.store_slice(&mut channel.0[span(vector)]);
-            }
+        for (sum, channel) in sums.iter().zip(channels.iter_mut()) {
+            sum.store_slice(&mut channel.0[span.clone()]);
         }
     }
 }

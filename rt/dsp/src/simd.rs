@@ -74,19 +74,26 @@ pub fn choose(asked: &str) -> Result<(), ChooseError> {
 /// prefetcher follows.
 #[inline(always)]
 pub fn prefetch<T>(items: &[T]) {
+    let start = items.as_ptr().cast::<u8>();
+    for line in 0..(start.addr() % 64 + size_of_val(items)).div_ceil(64) {
+        prefetch_line(start.wrapping_add(64 * line));
+    }
+}
+
+/// Asks for the one line of the cache that holds an address.
+#[inline(always)]
+pub(crate) fn prefetch_line<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     if let Some(sse2) = Level::baseline().as_sse2() {
         fearless_simd::kernel!(
             #[inline(always)]
-            fn lines(sse2: Sse2, start: *const i8, bytes: usize) {
+            fn line(sse2: Sse2, address: *const i8) {
                 use core::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
-                for line in 0..(start.addr() % 64 + bytes).div_ceil(64) {
-                    _mm_prefetch::<_MM_HINT_T1>(start.wrapping_add(64 * line));
-                }
+                _mm_prefetch::<_MM_HINT_T1>(address);
             }
         );
-        lines(sse2, items.as_ptr().cast(), size_of_val(items));
+        line(sse2, address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = items;
+    let _ = address;
 }

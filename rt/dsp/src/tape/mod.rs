@@ -5,11 +5,14 @@
 //! their error together is under -90 dB. Above a speed of 1.08 the reader low-passes, so that nothing
 //! aliases under 0.46 of the output's rate, and the error is under -76 dB.
 
+mod curve;
+mod interpolate;
 mod oversample;
 mod reader;
 
+pub use curve::Sweep;
 pub use oversample::Oversampler;
-pub use reader::{Reader, Sweep, Tape};
+pub use reader::{Reader, Tape};
 
 /// Tape samples for each frame of the signal.
 pub const OVERSAMPLING: usize = 2;

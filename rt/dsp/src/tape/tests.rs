@@ -31,7 +31,7 @@ impl Tone {
         for first in (0..4 * CELL).step_by(CELL) {
             let ends = [first, first + CELL];
             let sweep = Sweep { position: ends.map(position), speed: ends.map(slope) };
-            dispatch!(level, simd => reader.read(simd, self, sweep, &mut row));
+            dispatch!(level, simd => reader.read(simd, |_| (self, sweep), std::slice::from_mut(&mut row)));
             let error = |(n, &got): (usize, &f32)| (f64::from(got) - want(position(n))).powi(2);
             sum += (first..).zip(&row.0).map(error).sum::<f64>();
         }
@@ -39,14 +39,18 @@ impl Tone {
     }
 }
 
-impl Tape for Tone {
-    fn bandwidth(&self) -> f64 {
+impl<'a> Tape<'a> for &'a Tone {
+    fn bandwidth(self) -> f64 {
         self.bandwidth
     }
 
-    fn fetch<'a>(&'a self, first: i64, scratch: &'a mut [f32]) -> &'a [f32] {
-        let first = (first + 2 * self.lead as i64) as usize;
-        &self.samples[first..first + scratch.len()]
+    /// Only every other place has one, so that both ways of fetching are read.
+    fn piece(self, first: i64, count: usize) -> Option<&'a [f32]> {
+        (first % 2 == 0).then(|| &self.samples[first as usize + 2 * self.lead..][..count])
+    }
+
+    fn assemble(self, first: i64, samples: &mut [f32]) {
+        samples.copy_from_slice(&self.samples[first as usize + 2 * self.lead..][..samples.len()]);
     }
 }
 

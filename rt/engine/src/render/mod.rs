@@ -1,6 +1,7 @@
 //! The half of the engine that runs on the audio thread.
 
 mod agenda;
+mod group;
 mod limits;
 mod pool;
 mod team;
@@ -15,6 +16,7 @@ use pinna_dsp::lanes::CELL;
 use pinna_dsp::{BlockMut, Executor, Fault};
 pub use pool::Room;
 
+use self::group::Group;
 use self::pool::Pool;
 use self::team::Team;
 use crate::Config;
@@ -42,6 +44,8 @@ pub struct Renderer {
     poses: [Pose; 2],
     pool: Pool,
     teams: Vec<Team>,
+    /// One for each team; on a single thread one for all, which then stays in the cache.
+    groups: Vec<Group>,
     schedule: Box<Schedule>,
     telemetry: Publisher,
     quantum: usize,
@@ -66,10 +70,11 @@ impl Renderer {
     ) -> Self {
         let mut pose = Pose::new(&world);
         pose.update(&world, &listener, 0.0);
+        let teams = TEAMS.min(config.max_voices);
+        let groups = if config.executor.threads() > 1 { teams } else { 1 };
         Self {
-            teams: (0..TEAMS.min(config.max_voices))
-                .map(|_| Team::new(&world, config.max_buses))
-                .collect(),
+            teams: (0..teams).map(|_| Team::new(&world, config.max_buses)).collect(),
+            groups: (0..groups).map(|_| Group::new(&world)).collect(),
             world,
             executor: config.executor.clone(),
             link,
@@ -222,7 +227,7 @@ impl Renderer {
                 }),
             });
             if let Some(mut feed) = self.schedule.outlets(done..done + count) {
-                let rows = self.teams[0].outlets();
+                let rows = &self.teams[0].outlets;
                 for (channel, row) in feed.iter_mut().zip(rows) {
                     channel.copy_from_slice(&row.0[self.cell_used..][..count]);
                 }
@@ -254,7 +259,7 @@ impl Renderer {
         let players = pool.rendered();
         let lanes: usize = players.iter().map(|player| player.lanes.len()).sum();
         let teams = (lanes / TEAM_LANES).min(players.len()).clamp(1, self.teams.len());
-        share(&*self.executor, &mut self.teams[..teams], players, world, poses);
+        share(&*self.executor, &mut self.teams[..teams], &mut self.groups, players, world, poses);
         pool.end_cell(world, &poses[1], link);
         self.cell_used = 0;
     }
@@ -278,17 +283,24 @@ fn follow_jump(
 fn share(
     executor: &dyn Executor,
     teams: &mut [Team],
+    groups: &mut [Group],
     players: &mut [Box<Player>],
     world: &World,
     poses: &[Pose; 2],
 ) {
     if let [team] = teams {
-        return team.render(world, poses, players);
+        return groups[0].render(team, world, poses, players);
     }
     let (ours, theirs) = players.split_at_mut(players.len() * (teams.len() / 2) / teams.len());
     let (low, high) = teams.split_at_mut(teams.len() / 2);
-    executor.join(&mut || share(executor, low, ours, world, poses), &mut || {
-        share(executor, high, theirs, world, poses);
-    });
+    if let [_] = groups {
+        share(executor, low, groups, ours, world, poses);
+        share(executor, high, groups, theirs, world, poses);
+    } else {
+        let (first, second) = groups.split_at_mut(low.len());
+        executor.join(&mut || share(executor, low, first, ours, world, poses), &mut || {
+            share(executor, high, second, theirs, world, poses);
+        });
+    }
     low[0].absorb(&high[0], world);
 }

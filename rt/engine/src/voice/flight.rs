@@ -42,7 +42,12 @@ pub fn solve(
         let nearness = if distance > 1e-9 { distance.recip() } else { 0.0 };
         let towards = if distance > 1e-9 { place * nearness } else { DVec3::X };
         let recession = towards.dot(velocity);
-        let stretch = (1.0 + recession * frames_a_metre).recip();
+        // This is 1 / (1 + recession / c), in a form that need not wait for `nearness`.
+        let stretch = if distance > 1e-9 {
+            distance / (distance + place.dot(velocity) * frames_a_metre)
+        } else {
+            (1.0 + recession * frames_a_metre).recip()
+        };
         let step = (arrival - time - distance * frames_a_metre) * stretch;
         tries += 1;
         if step.abs() < CLOSE || tries == 100 {

@@ -18,7 +18,7 @@ mod survey;
 mod world;
 
 pub use emission::{Change, Edit, Emission, Ramp};
-pub use lane::{COLOUR_CASCADES, Edge, Lane};
+pub use lane::{COLOUR_CASCADES, Lane};
 
 pub use play::{
     Falloff, Path, Placement, Play, Point, check_gain, check_gains, check_pan, check_pitch,

@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 
 use pinna_dsp::Node;
-use pinna_dsp::simd::prefetch;
 use pinna_dsp::tape::{OVERSAMPLING, Oversampler, Tape};
 
 use super::stream::Stream;
@@ -167,13 +166,14 @@ impl Signal {
 }
 
 /// One channel of a signal, played `passes` times over.
+#[derive(Clone, Copy)]
 pub struct View<'a> {
     pub signal: &'a Signal,
     pub channel: Channel,
     pub passes: f64,
 }
 
-impl<'a> View<'a> {
+impl View<'_> {
     /// The pass that some samples lie in and their place in it, unless another pass adds to them.
     #[inline(always)]
     fn alone(&self, clip: &Clip, first: usize, count: usize) -> Option<(usize, usize)> {
@@ -191,35 +191,6 @@ impl<'a> View<'a> {
         let last = end.div_euclid(period).min(self.passes as i64 - 1);
         let starts = (0..=last).rev().map(move |pass| (pass, pass * period));
         starts.take_while(move |(_, start)| start + length > first)
-    }
-
-    /// The samples from `first` on, if they lie in one piece with nothing to add to them.
-    #[inline(always)]
-    fn piece(&self, first: i64, count: usize) -> Option<&'a [f32]> {
-        let tape = match (self.channel, self.signal.tapes()) {
-            (Channel::One(tape), _) => tape,
-            (Channel::Mono, 1) => 0,
-            (Channel::Mono, _) => return None,
-        };
-        let first =
-            usize::try_from(first.saturating_add((OVERSAMPLING * self.signal.lead()) as i64))
-                .ok()?;
-        match self.signal {
-            Signal::Clip(clip) => {
-                let (_, at) = self.alone(clip, first, count)?;
-                clip.0.tapes[tape].get(at..at + count)
-            }
-            Signal::Reel(reel) => {
-                let (pass, at) = self.alone(reel.head(), first, count)?;
-                let page = reel.page(tape, pass as u64, (at / PAGE_SAMPLES) as u64);
-                page.get(at % PAGE_SAMPLES..at % PAGE_SAMPLES + count)
-            }
-            Signal::Stream(stream) => {
-                let (ring, made) = (&stream.rings[tape], OVERSAMPLING * stream.frames);
-                let is_held = first + count <= made && first + ring.len() >= made;
-                ring[first % ring.len()..].get(..count).filter(|_| is_held)
-            }
-        }
     }
 
     /// Adds one tape's samples from `first` on. A loop is the sum of its passes.
@@ -254,36 +225,49 @@ impl<'a> View<'a> {
             }
         }
     }
+}
+
+impl<'a> Tape<'a> for View<'a> {
+    #[inline(always)]
+    fn bandwidth(self) -> f64 {
+        self.signal.shape().map_or(1.0, |clip| clip.0.bandwidth)
+    }
+
+    #[inline(always)]
+    fn piece(self, first: i64, count: usize) -> Option<&'a [f32]> {
+        let tape = match (self.channel, self.signal.tapes()) {
+            (Channel::One(tape), _) => tape,
+            (Channel::Mono, 1) => 0,
+            (Channel::Mono, _) => return None,
+        };
+        let first =
+            usize::try_from(first.saturating_add((OVERSAMPLING * self.signal.lead()) as i64))
+                .ok()?;
+        match self.signal {
+            Signal::Clip(clip) => {
+                let (_, at) = self.alone(clip, first, count)?;
+                clip.0.tapes[tape].get(at..at + count)
+            }
+            Signal::Reel(reel) => {
+                let (pass, at) = self.alone(reel.head(), first, count)?;
+                let page = reel.page(tape, pass as u64, (at / PAGE_SAMPLES) as u64);
+                page.get(at % PAGE_SAMPLES..at % PAGE_SAMPLES + count)
+            }
+            Signal::Stream(stream) => {
+                let (ring, made) = (&stream.rings[tape], OVERSAMPLING * stream.frames);
+                let is_held = first + count <= made && first + ring.len() >= made;
+                ring[first % ring.len()..].get(..count).filter(|_| is_held)
+            }
+        }
+    }
 
     #[cold]
-    fn assemble(&self, first: i64, sums: &mut [f32]) {
+    fn assemble(self, first: i64, sums: &mut [f32]) {
         let (tapes, gain) = match (self.channel, self.signal.tapes()) {
             (Channel::One(tape), _) => (tape..tape + 1, 1.0),
             (Channel::Mono, count) => (0..count, if count == 2 { 0.5 } else { 1.0 }),
         };
         sums.fill(0.0);
         tapes.for_each(|tape| self.add(tape, first, gain, sums));
-    }
-
-    /// Asks for the samples that a cell will read, from a position on.
-    #[inline(always)]
-    pub fn prefetch(&self, position: f64) {
-        let first = (OVERSAMPLING as f64 * position) as i64;
-        prefetch(self.piece(first, OVERSAMPLING * CELL + 32).unwrap_or_default());
-    }
-}
-
-impl Tape for View<'_> {
-    #[inline(always)]
-    fn bandwidth(&self) -> f64 {
-        self.signal.shape().map_or(1.0, |clip| clip.0.bandwidth)
-    }
-
-    #[inline(always)]
-    fn fetch<'a>(&'a self, first: i64, scratch: &'a mut [f32]) -> &'a [f32] {
-        self.piece(first, scratch.len()).unwrap_or_else(|| {
-            self.assemble(first, scratch);
-            scratch
-        })
     }
 }
