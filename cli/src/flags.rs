@@ -31,7 +31,7 @@ pub struct BackendFlags {
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=1024))]
     pub threads: Option<usize>,
     /// Run the real-time code in blocks of this size, 1 to 8192 [default: whatever is fastest]
-    #[arg(long, value_name = "FRAMES", value_parser = RangedU64ValueParser::<usize>::new().range(1..=8192))]
+    #[arg(long, value_name = "FRAMES", value_parser = RangedU64ValueParser::<usize>::new().range(1..=Settings::MAX_BLOCK as u64))]
     pub block: Option<usize>,
     /// How many blocks the GPU runs ahead, 1 to 32 [default: from its round trip]
     #[arg(long, value_name = "BLOCKS", value_parser = RangedU64ValueParser::<usize>::new().range(1..=32))]

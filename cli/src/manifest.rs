@@ -13,8 +13,12 @@ use pinna_scene::manifest::{Make, Manifest};
 
 use crate::flags::{BackendFlags, OutputFlags};
 
+// The files that `render` and `rir` can write beside their result.
 #[derive(clap::Args)]
-pub struct ManifestFlag {
+pub struct Extras {
+    /// Also write OUT.direct.wav, OUT.early.wav and OUT.late.wav, which add up to it
+    #[arg(long, help_heading = "Output")]
+    stems: bool,
     /// Also write the resolved scene, the version, the back end and the files' hashes; given as
     /// the scene, that file reproduces the result
     #[arg(long, value_name = "FILE.toml", help_heading = "Output")]
@@ -31,19 +35,18 @@ pub struct Run<'a> {
     pending: Option<Pending>,
 }
 
-impl ManifestFlag {
+impl Extras {
     /// Refuses, before any work, outputs that would replace the scene's files or each other.
     pub fn start<'a>(
         &self,
         make: Make,
         scene: &'a Scene,
         output: &OutputFlags,
-        stems: bool,
         report: Option<&PathBuf>,
         backend: BackendFlags,
     ) -> anyhow::Result<Run<'a>> {
         let old = scene.manifest.clone().unwrap_or_default();
-        let stems = stems || old.stems;
+        let stems = self.stems || old.stems;
         let sounds = stems::paths(&output.output, stems);
         check_outputs(sounds.iter().chain(report).chain(&self.manifest), scene.files())?;
         let settings = old.settings(backend.settings(Pace::Offline));

@@ -7,13 +7,12 @@ use pinna_datasets::{FileError, SampleFormat, WavSpec, check_outputs};
 use pinna_dsp::{BlockMut, Buffer};
 use pinna_engine::{Controller, Renderer, Voice};
 use pinna_scene::backend::Backend;
-use pinna_scene::{Compiled, Scene, SceneError, Stem};
+use pinna_scene::{Compiled, Scene, SceneError};
 
-use crate::convolve::MAX_SAMPLES;
 use crate::driver::{self, Flow, Length, Output, Schedule, Summary};
 use crate::rir::Response;
 use crate::room::RoomSummary;
-use crate::stems::Stems;
+use crate::stems::{self, Stems};
 use crate::{Cancelled, Progress};
 
 /// The controller is polled once in this many frames.
@@ -121,12 +120,8 @@ pub fn parts(
     let compiled = scene.compile(backend)?;
     let (inputs, room) = (compiled.inputs.clone(), compiled.room.as_ref().map(RoomSummary::from));
     let channels = compiled.renderer.channels();
-    let all = channels * if stems { 1 + Stem::ALL.len() } else { 1 };
-    if compiled.frames.is_some_and(|frames| frames.saturating_mul(all as u64) > MAX_SAMPLES) {
-        return Err(scene
-            .error("duration", "the result would take over 16 GiB; render it to a file")
-            .into());
-    }
+    let all = stems::channels_in_memory(&compiled, stems)
+        .map_err(|why| scene.error("duration", format!("{why}; render it to a file")))?;
     let mut run = Stems::new(scene, compiled, stems, backend)?;
     let buffer = driver::collect(all, run.schedule, backend, progress, |block| run.pull(block))?;
     Ok(Parts { sounds: buffer.split(channels), room, inputs })
@@ -143,6 +138,8 @@ pub(crate) struct Run<'a> {
     /// The frames made so far, and how many had been at the last poll.
     made: u64,
     polled: u64,
+    /// The energy of what has come before frame 0, which no result keeps.
+    pub lead_in: f64,
 }
 
 impl<'a> Run<'a> {
@@ -155,12 +152,24 @@ impl<'a> Run<'a> {
             latency: controller.latency(),
             length: Length::Exactly(frames),
         };
-        Ok(Self { scene, controller, renderer, voices, frames, schedule, made: 0, polled: 0 })
+        Ok(Self {
+            scene,
+            controller,
+            renderer,
+            voices,
+            frames,
+            schedule,
+            made: 0,
+            polled: 0,
+            lead_in: 0.0,
+        })
     }
 
-    pub fn pull(&mut self, block: BlockMut<'_>) -> Result<Flow, Error> {
+    pub fn pull(&mut self, mut block: BlockMut<'_>) -> Result<Flow, Error> {
+        self.renderer.process(block.reborrow());
+        let early = (self.schedule.latency as u64).saturating_sub(self.made) as usize;
+        self.lead_in += block.as_block().slice(0..early.min(block.frames())).energy();
         self.made += block.frames() as u64;
-        self.renderer.process(block);
         let is_last = self.made >= self.frames + self.schedule.latency as u64;
         if is_last || self.made - self.polled >= POLL_FRAMES as u64 {
             self.polled = self.made;

@@ -9,6 +9,7 @@ use pinna_dsp::{BlockMut, Buffer};
 use pinna_scene::backend::Backend;
 use pinna_scene::{Compiled, Scene, Stem};
 
+use crate::convolve::MAX_SAMPLES;
 use crate::driver::{Flow, Schedule};
 use crate::render::{Error, Run};
 
@@ -20,6 +21,17 @@ pub fn paths(output: &Path, stems: bool) -> Vec<PathBuf> {
         output.with_extension(extension)
     };
     [output.to_owned()].into_iter().chain(Stem::ALL.iter().filter(|_| stems).map(of)).collect()
+}
+
+/// The channels of a whole and of any stems together, unless they are too much to hold in memory.
+pub(crate) fn channels_in_memory(whole: &Compiled, stems: bool) -> Result<usize, String> {
+    let all = whole.renderer.channels() * if stems { 1 + Stem::ALL.len() } else { 1 };
+    match whole.frames {
+        Some(frames) if frames.saturating_mul(all as u64) > MAX_SAMPLES => {
+            Err(format!("the result would take over {} GiB", (4 * MAX_SAMPLES) >> 30))
+        }
+        _ => Ok(all),
+    }
 }
 
 /// A processor whose blocks have the whole's channels, and then those of each stem that is wanted.
@@ -53,6 +65,11 @@ impl<'a> Stems<'a> {
             schedule.latency = 0;
         }
         Ok(Self { runs, schedule })
+    }
+
+    /// The energy that the whole has had before frame 0.
+    pub fn lead_in(&self) -> f64 {
+        self.runs[0].lead_in
     }
 
     pub fn pull(&mut self, mut block: BlockMut<'_>) -> Result<Flow, Error> {

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pinna import _native
+from pinna._native import Error
 from pinna._types import STEMS, Array, Backend, Path, Scene, given
 
 
@@ -44,7 +45,7 @@ def rir(
     threads: int | None = None,
 ) -> Array:
     """The response from the source of that name, or else the first, as `pinna rir` writes it."""
-    return _native.make(given(scene, folder), (source,), False, (backend, threads, None))[0][0]
+    return _native.make(given(scene, folder), _named(source), False, (backend, threads, None))[0][0]
 
 
 def render_parts(
@@ -70,7 +71,13 @@ def rir_parts(
     threads: int | None = None,
 ) -> Parts:
     """Like `rir`, with all that the command can tell."""
-    return _parts(*_native.make(given(scene, folder), (source,), stems, (backend, threads, None)))
+    return _parts(*_native.make(given(scene, folder), _named(source), stems, (backend, threads, None)))
+
+
+def _named(source: str | None) -> tuple[str | None]:
+    if not isinstance(source, str | None):
+        raise Error(f"source is {source!r}; give the `name` of one of the scene's sources")
+    return (source,)
 
 
 def _parts(sounds: list[Array], hertz: int, room: dict[str, Any] | None) -> Parts:

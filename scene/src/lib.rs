@@ -50,7 +50,7 @@ pub use output::{Output, OutputKind, Panning, Speakers};
 pub use procedural::{Impact, ImpactMode, MaterialKind, Wind};
 pub use response::Stem;
 pub use room::{
-    Acoustics, Fit, Object, Part, Room, Sounding, SourceSounding, Surface, SurfaceValues,
+    Acoustics, Fit, Object, Outline, Part, Room, Sounding, SourceSounding, Surface, SurfaceValues,
 };
 pub use scene::{Air, Scene};
 pub use sound::SignalKind;

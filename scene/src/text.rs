@@ -160,12 +160,17 @@ fn tidy(key: &str, value: &mut Value) {
         }
         Value::Table(table) => table.iter_mut().for_each(|(key, value)| tidy(key, value)),
         Value::Array(values) => values.iter_mut().for_each(|value| tidy(key, value)),
-        Value::Float(x) if x.fract() == 0.0 && x.abs() < 1e15 => *value = Value::Integer(*x as i64),
+        Value::Float(x) if let Some(n) = whole(*x) => *value = Value::Integer(n),
         Value::String(word) if WORDS.contains(&key) => {
             *word = word.trim().to_lowercase().replace(['_', ' '], "-")
         }
         _ => {}
     }
+}
+
+/// The integer that a number is, if it is exactly one.
+pub(crate) fn whole(x: f64) -> Option<i64> {
+    (x.fract() == 0.0 && x.abs() < 1e15).then_some(x as i64)
 }
 
 /// Where a key is written or, if it is not, the nearest table around it that is.

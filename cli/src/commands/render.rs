@@ -8,7 +8,7 @@ use pinna_scene::backend::Backend;
 use pinna_scene::manifest::Make;
 
 use crate::flags::{BackendFlags, OutputFlags};
-use crate::manifest::ManifestFlag;
+use crate::manifest::Extras;
 use crate::terminal::Watch;
 
 /// Render a scene to a WAV file
@@ -33,19 +33,15 @@ pub struct Args {
     scene: PathBuf,
     #[command(flatten)]
     output: OutputFlags,
-    /// Also write OUT.direct.wav, OUT.early.wav and OUT.late.wav, which add up to it
-    #[arg(long, help_heading = "Output")]
-    stems: bool,
     #[command(flatten)]
-    manifest: ManifestFlag,
+    extras: Extras,
     #[command(flatten)]
     backend: BackendFlags,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let scene = Scene::load(&args.scene)?;
-    let run =
-        args.manifest.start(Make::Render, &scene, &args.output, args.stems, None, args.backend)?;
+    let run = args.extras.start(Make::Render, &scene, &args.output, None, args.backend)?;
     let (path, backend) = (&args.output.output, Backend::new(run.settings)?);
     let summary =
         render::files(&scene, path, run.format, run.stems, &backend, &Watch::start("rendering")?)?;

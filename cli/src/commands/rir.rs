@@ -9,7 +9,7 @@ use pinna_scene::backend::Backend;
 use pinna_scene::manifest::Make;
 
 use crate::flags::{BackendFlags, OutputFlags};
-use crate::manifest::ManifestFlag;
+use crate::manifest::Extras;
 use crate::terminal::Watch;
 
 /// Write the impulse response from one source to a scene's output
@@ -40,14 +40,11 @@ pub struct Args {
     source: Option<String>,
     #[command(flatten)]
     output: OutputFlags,
-    /// Also write OUT.direct.wav, OUT.early.wav and OUT.late.wav, which add up to it
-    #[arg(long, help_heading = "Output")]
-    stems: bool,
     /// Also write a page with the room, the echogram and the parameters
     #[arg(long, value_name = "FILE.html", help_heading = "Output")]
     report: Option<PathBuf>,
     #[command(flatten)]
-    manifest: ManifestFlag,
+    extras: Extras,
     #[command(flatten)]
     backend: BackendFlags,
 }
@@ -55,8 +52,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<()> {
     let scene = Scene::load(&args.scene)?;
     let report = args.report.as_ref();
-    let run =
-        args.manifest.start(Make::Rir, &scene, &args.output, args.stems, report, args.backend)?;
+    let run = args.extras.start(Make::Rir, &scene, &args.output, report, args.backend)?;
     let recorded = scene.manifest.clone().unwrap_or_default();
     let (source, backend) = (args.source.or(recorded.source), Backend::new(run.settings)?);
     let request = Request { source: source.as_deref(), stems: run.stems };

@@ -96,7 +96,7 @@ impl Placement {
     pub const EAR: f64 = 0.09;
 
     /// A listener at the origin, upright and facing along x.
-    pub fn around_origin(sources: Vec<DVec3>, receivers: Vec<DVec3>) -> Self {
+    fn around_origin(sources: Vec<DVec3>, receivers: Vec<DVec3>) -> Self {
         Self { sources, listener: DVec3::ZERO, view: DVec3::X, up: DVec3::Z, receivers }
     }
 }

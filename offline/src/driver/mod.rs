@@ -13,7 +13,7 @@ use pinna_datasets::{FileError, SampleFormat, WavSpec, WavWriter};
 use pinna_dsp::{BlockMut, Buffer};
 use pinna_scene::backend::Backend;
 pub(crate) use relay::Relay;
-pub use summary::Summary;
+pub use summary::{Summary, describe_peak};
 
 use crate::{Cancelled, Progress};
 

@@ -47,10 +47,7 @@ impl fmt::Display for Summary {
             f,
             "wrote {files}: {seconds:.3} s, {channels} channel{plural} at {sample_rate} Hz, "
         )?;
-        match self.peak {
-            0.0 => write!(f, "silent")?,
-            peak => write!(f, "peak {:+.1} dBFS", gain_to_db(peak.into()))?,
-        }
+        f.write_str(&describe_peak(self.peak))?;
         let speed = self.times_real_time;
         let decimals = if speed < 10.0 { 2 } else { 0 };
         write!(f, "; {backend}, {wall_s:.2} s, {speed:.decimals$}x real time")?;
@@ -66,5 +63,13 @@ impl fmt::Display for Summary {
                 write!(f, "\nwarning: {count} samples were clipped; lower the gain, or write float")
             }
         }
+    }
+}
+
+/// The largest sample of a sound, in words.
+pub fn describe_peak(peak: f32) -> String {
+    match peak {
+        0.0 => "silent".to_owned(),
+        peak => format!("peak {:+.1} dBFS", gain_to_db(peak.into())),
     }
 }

@@ -1,14 +1,12 @@
 //! A response as a page: the room, the echogram, and the parameters beside the formulae.
 
-use std::collections::HashMap;
-
 use pinna_acoustics::Enclosure;
 use pinna_acoustics::trace::Echogram;
 use pinna_dsp::Bands;
 use pinna_dsp::bands::CENTRES_HZ;
 use pinna_dsp::units::power_to_db;
 use pinna_engine::DVec3;
-use pinna_scene::{Acoustics, OutputKind, Sounding, SourceSounding};
+use pinna_scene::{Acoustics, Outline, OutputKind, Part, Sounding, SourceSounding};
 
 use super::Response;
 use crate::analysis::{self, Analysis, Layout, Options, Parameter};
@@ -131,32 +129,21 @@ fn facts(page: &mut Page, sounding: &Sounding) -> Option<Enclosure> {
     .ok()
 }
 
-/// The edges at which a mesh bends or ends.
-fn creases(room: &Acoustics) -> Vec<[DVec3; 2]> {
-    let mut edges = HashMap::<[[i64; 3]; 2], ([DVec3; 2], DVec3, bool)>::new();
-    for part in room.parts.iter() {
-        for triangle in 0..part.mesh.triangles.len() {
-            let [a, b, c] =
-                part.mesh.corners(triangle).map(|corner| part.pose.transform_point3(corner));
-            let Some(normal) = (b - a).cross(c - a).try_normalize() else { continue };
-            for ends in [[a, b], [b, c], [c, a]] {
-                let mut key = ends.map(|end| (end * 1e3).round().as_i64vec3().to_array());
-                key.sort_unstable();
-                let known = edges
-                    .entry(key)
-                    .and_modify(|(_, other, bends)| *bends = other.dot(normal).abs() < 0.99);
-                known.or_insert((ends, normal, true));
-            }
-        }
-    }
-    let mut edges: Vec<_> = edges.into_iter().filter(|(_, edge)| edge.2).collect();
-    let length = |[a, b]: [DVec3; 2]| a.distance(b);
-    edges.sort_by(|a, b| length(b.1.0).total_cmp(&length(a.1.0)).then(a.0.cmp(&b.0)));
-    edges.into_iter().take(EDGES).map(|(_, edge)| edge.0).collect()
+/// The longest edges of all the room's parts, in the world's frame.
+fn outline(room: &Acoustics) -> Vec<[DVec3; 2]> {
+    let placed = |part: &Part| {
+        let pose = part.pose;
+        let edges = Outline::of(&part.mesh, EDGES).edges.into_iter();
+        edges.map(move |ends| ends.map(|end| pose.transform_point3(end)))
+    };
+    let mut edges = Vec::from_iter(room.parts.iter().flat_map(placed));
+    edges.sort_by(|[a, b], [c, d]| c.distance(*d).total_cmp(&a.distance(*b)));
+    edges.truncate(EDGES);
+    edges
 }
 
 fn views(page: &mut Page, Sounding { room, sources }: &Sounding) {
-    let (edges, source) = (creases(room), &sources[0]);
+    let (edges, source) = (outline(room), &sources[0]);
     for (up, name, caption) in [(1, "y (m)", "Plan."), (2, "z (m)", "Elevation.")] {
         let flat = |point: DVec3| (point.x, point[up]);
         let strokes = edges.iter().flat_map(|&[a, b]| [a, b, DVec3::NAN].map(flat));

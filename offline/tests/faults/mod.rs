@@ -115,6 +115,60 @@ fn a_source_on_the_listener_or_through_the_head_is_finite_and_bounded() {
 }
 
 #[test]
+fn a_response_that_would_lose_its_start_is_refused() {
+    let backend = Backend::new(one_thread()).unwrap();
+    let energy = |output: &str, metres: f64, stems: bool| {
+        let text = format!(
+            "air.absorption = false\noutput = {{ {output} }}\n\
+             source = [{{ position = [0, {metres}, 0], min_distance = 1 }}]"
+        );
+        let scene = Scene::parse(&text, "near.toml").unwrap();
+        let response = pinna_offline::rir::in_memory(
+            &scene,
+            pinna_offline::rir::Request { source: None, stems },
+            &backend,
+            &Unwatched,
+        );
+        response.map(|response| response.whole().energy()).map_err(|why| why.to_string())
+    };
+    for (output, stems) in
+        [("order = 1", false), ("order = 1", true), ("decoder = 'direct'", false)]
+    {
+        assert!(energy(output, 0.01, stems).unwrap_err().contains("before frame 0"), "{output}");
+    }
+    let [on, away] =
+        [0.0, 1.0].map(|metres| energy("kind = 'microphones'", metres, false).unwrap());
+    assert!((on / away - 1.0).abs() < 0.02, "{on} and {away}");
+    let [near, away] =
+        [0.2, 1.0].map(|metres| energy("decoder = 'direct'", metres, false).unwrap());
+    assert!((near / away - 1.0).abs() < 0.02, "{near} and {away}");
+}
+
+#[test]
+fn a_room_with_no_crease_still_has_a_plan() {
+    let (folder, mut obj) = (Folder::new(), String::new());
+    let (around, down) = (64, 32);
+    for (column, row) in (0..around).flat_map(|column| (0..down).map(move |row| (column, row))) {
+        for (right, up) in [(0, 0), (1, 0), (1, 1), (0, 1)] {
+            let step = std::f64::consts::PI / f64::from(down);
+            let angles = [column + right, row + up - down / 2].map(|n| step * f64::from(n));
+            let corner = 3.0 * pinna_spatial::sphere::unit(angles[0], angles[1]);
+            obj += &format!("v {} {} {}\n", corner.x, corner.y, corner.z);
+        }
+        obj += "f -4 -3 -2 -1\n";
+    }
+    fs::write(folder.0.path().join("ball.obj"), obj).unwrap();
+    let text = "room = { mesh = 'ball.obj', absorption = 0.9, rays = 500, image_order = 0 }
+        output.kind = 'microphones'\nsource = [{ position = [1, 1, 0] }]";
+    let scene = Scene::parse(text, folder.0.path().join("ball.toml")).unwrap();
+    let backend = Backend::new(one_thread()).unwrap();
+    let response = pinna_offline::rir::in_memory(&scene, Default::default(), &backend, &Unwatched);
+    let page = response.unwrap().page().html();
+    let plan = page.split_once("Plan.").unwrap().0;
+    assert!(plan.matches("<polyline").count() > 128, "each of two slices has 64 strokes");
+}
+
+#[test]
 fn walls_that_take_all_leave_the_free_field_and_the_impossible_is_named() {
     let folder = Folder::new();
     let render = |room: &str, position: &str| {

@@ -166,7 +166,7 @@ impl Geometry {
     }
 
     /// Like [`Self::place`], for several objects with one refit.
-    pub fn place_all(&mut self, poses: impl IntoIterator<Item = (usize, DAffine3)>) {
+    pub(crate) fn place_all(&mut self, poses: impl IntoIterator<Item = (usize, DAffine3)>) {
         for (object, pose) in poses {
             let model = self.instances[object].model.clone();
             (self.instances[object], self.shoebox) =

@@ -53,7 +53,7 @@ pub const SHELVES: usize = BANDS - 1;
 
 /// A minimum-phase filter: a gain, and shelves in series.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Equalizer {
+pub struct Equaliser {
     /// The gain at 0 Hz.
     pub gain: f64,
     /// Those above the Nyquist frequency are [`Section::IDENTITY`].
@@ -67,7 +67,7 @@ pub struct Equalizer {
 /// or fall steadily by up to 9 dB each, are met within 0.02 dB. Sharper steps are rounded off,
 /// mostly by raising the quieter band.
 #[derive(Clone, Debug)]
-pub struct EqualizerDesign {
+pub struct EqualiserDesign {
     /// The bands whose centres lie safely under the Nyquist frequency.
     bands: usize,
     edges: [f64; SHELVES],
@@ -77,7 +77,7 @@ pub struct EqualizerDesign {
     inverse: [[f64; BANDS]; BANDS],
 }
 
-impl EqualizerDesign {
+impl EqualiserDesign {
     /// A band is held at no less than this share of its neighbour: -12 dB.
     const STEEPEST: f64 = 0.25;
     /// The most that one shelf rises or falls, in nepers: 16 dB. Past it, it only gets wider.
@@ -104,7 +104,7 @@ impl EqualizerDesign {
     }
 
     /// The equaliser whose gain at each centre is the size of that band's value.
-    pub fn design(&self, gains: Bands) -> Equalizer {
+    pub fn design(&self, gains: Bands) -> Equaliser {
         let mut sizes = gains.0.map(f64::abs);
         let (up, down) =
             ((1..self.bands).map(|n| (n, n - 1)), (1..self.bands).rev().map(|n| (n - 1, n)));
@@ -139,7 +139,7 @@ impl EqualizerDesign {
             _ if shelf + 1 >= self.bands => Section::IDENTITY,
             root => Section::new(self.edges[shelf] * root.sqrt(), 1.0, root, root * root),
         });
-        Equalizer { gain: trim * levels[0].exp(), shelves }
+        Equaliser { gain: trim * levels[0].exp(), shelves }
     }
 }
 
@@ -188,14 +188,14 @@ mod tests {
     fn the_equaliser_meets_its_bands_and_runs_smoothly_between() {
         let mut random = Random::new(1);
         for rate in [8_000, 16_000, 44_100, 48_000, 192_000] {
-            let design = EqualizerDesign::new(rate);
+            let design = EqualiserDesign::new(rate);
             for case in 0..200 {
                 let (mut level, slope) = (0.0, random.uniform(-9.0, 0.0));
                 let levels = Bands::default().map(|_| {
                     level += if case % 2 == 0 { random.uniform(-6.0, 6.0) } else { slope };
                     level
                 });
-                let Equalizer { gain, shelves } = design.design(levels.map(db_to_gain));
+                let Equaliser { gain, shelves } = design.design(levels.map(db_to_gain));
                 let got = |hz| gain_to_db(gain) + response_db(&shelves, hz, rate);
                 for (band, &hz) in CENTRES_HZ[..design.bands].iter().enumerate() {
                     let want = levels.0[band];
@@ -212,10 +212,10 @@ mod tests {
 
     #[test]
     fn silent_bands_give_a_bounded_filter() {
-        let design = EqualizerDesign::new(48_000);
+        let design = EqualiserDesign::new(48_000);
         for pattern in 0..256 {
             let gains = Bands(std::array::from_fn(|band| f64::from(pattern >> band & 1)));
-            let Equalizer { gain, shelves } = design.design(gains);
+            let Equaliser { gain, shelves } = design.design(gains);
             for step in 0..100 {
                 let level = response_db(&shelves, 20.0 * 1.074f64.powi(step), 48_000);
                 assert!(gain * db_to_gain(level) < 2.0, "{gains:?} at step {step}: {level} {gain}");

@@ -188,6 +188,11 @@ impl<'a> Block<'a> {
         let (offset, layout) = self.layout.part(channels, 0..self.frames());
         Self { samples: &self.samples[offset..], layout }
     }
+
+    /// The sum of the squares of all its samples.
+    pub fn energy(self) -> f64 {
+        self.iter().flatten().map(|&sample| f64::from(sample).powi(2)).sum()
+    }
 }
 
 /// Borrowed planar audio that can be written.
@@ -249,7 +254,7 @@ impl<'a> BlockMut<'a> {
 
     /// Like [`Self::slice`], for as long as the whole was borrowed.
     #[inline]
-    pub fn into_slice(self, frames: Range<usize>) -> Self {
+    fn into_slice(self, frames: Range<usize>) -> Self {
         let (offset, layout) = self.layout.part(0..self.channels(), frames);
         Self { samples: &mut self.samples[offset..], layout }
     }

@@ -315,20 +315,27 @@ mod tests {
 
     #[test]
     fn mixing_ramps_each_gain_over_the_cell() {
-        for level in crate::simd::available() {
-            let mut random = Random::new(2);
+        let mut random = Random::new(2);
+        let levels = crate::simd::available().into_iter();
+        for (level, count) in levels.flat_map(|level| (0..=LANES).map(move |n| (level, n))) {
             let (input, start, rise) = (rows(&mut random), random.noise(256), random.noise(256));
-            let (lanes, mut output) = ([1, 4, 15], [Row([1.0; CELL]); 9]);
+            let lanes: Vec<u8> = (0..count as u8).map(|n| (7 * n + 1) % 16).collect();
             let tiles = |all: &[f32]| std::array::from_fn(|lane| Tile(all.as_chunks().0[lane]));
             let gains = &Ramps { start: tiles(&start), rise: tiles(&rise) };
+            let mut output = [Row([1.0; CELL]); 9];
             dispatch!(level, simd => mix(simd, &input, &lanes, gains, &mut output));
             for (channel, row) in output.iter().enumerate() {
-                for (frame, got) in row.0.iter().enumerate() {
-                    let term = |lane: usize| {
-                        let at = 16 * lane + channel;
-                        input[lane].0[frame] * (start[at] + rise[at] * frame as f32 / 128.0)
+                for (frame, &got) in row.0.iter().enumerate() {
+                    let term = |&lane: &u8| {
+                        let at = 16 * usize::from(lane) + channel;
+                        let gain =
+                            f64::from(start[at]) + f64::from(rise[at]) * frame as f64 / 128.0;
+                        f64::from(input[usize::from(lane)].0[frame]) * gain
                     };
-                    assert!((got - 1.0 - term(1) - term(4) - term(15)).abs() < 2e-6);
+                    // Rounding errors add in power: this is 2e-6 for three lanes.
+                    let bound = 2e-6 * (count as f64 / 3.0).sqrt();
+                    let want = 1.0 + lanes.iter().map(term).sum::<f64>();
+                    assert!((f64::from(got) - want).abs() <= bound, "{count}: {got} for {want}");
                 }
             }
         }

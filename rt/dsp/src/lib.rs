@@ -23,6 +23,7 @@ pub mod signal;
 pub mod simd;
 pub mod tape;
 pub mod units;
+pub mod vector;
 
 pub use bands::Bands;
 pub use buffer::{Block, BlockMut, Buffer};

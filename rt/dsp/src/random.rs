@@ -45,7 +45,7 @@ impl Random {
 
     /// Two independent normal numbers, at well under the cost of one (Marsaglia's polar method).
     #[inline]
-    pub fn normal_pair(&mut self) -> [f64; 2] {
+    pub(crate) fn normal_pair(&mut self) -> [f64; 2] {
         loop {
             let [x, y] = [self.uniform(-1.0, 1.0), self.uniform(-1.0, 1.0)];
             let square = x * x + y * y;

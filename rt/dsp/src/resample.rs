@@ -7,6 +7,7 @@ use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
 use crate::simd;
+use crate::vector::dot_with;
 
 /// The kernel's reach to either side, in samples of the lower rate.
 const REACH: f64 = 48.0;
@@ -128,26 +129,17 @@ fn convert<S: Simd>(simd: S, kernel: &Resampler, samples: &[f32], first: i64, re
         });
         let row = |phase: u64| &table[phase as usize * width..][..width];
         *out = if phases == to {
-            dot(simd, window, row(part))
+            dot_with(simd, window, row(part))
         } else {
             let (phase, fraction) = (part * phases / to, (part * phases % to) as f32 / to as f32);
-            let low = dot(simd, window, row(phase));
-            low + fraction * (dot(simd, window, row(phase + 1)) - low)
+            let low = dot_with(simd, window, row(phase));
+            low + fraction * (dot_with(simd, window, row(phase + 1)) - low)
         };
         (whole, part) = (whole + (from / to) as i64, part + from % to);
         if part >= to {
             (whole, part) = (whole + 1, part - to);
         }
     }
-}
-
-#[inline(always)]
-fn dot<S: Simd>(simd: S, a: &[f32], b: &[f32]) -> f32 {
-    let mut sum = S::f32s::splat(simd, 0.0);
-    for (a, b) in a.chunks_exact(S::f32s::LEN).zip(b.chunks_exact(S::f32s::LEN)) {
-        sum = S::f32s::from_slice(simd, a).mul_add(S::f32s::from_slice(simd, b), sum);
-    }
-    sum.reduce_sum()
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use rtrb::{Consumer, Producer, RingBuffer};
 
 use crate::graph::Schedule;
 use crate::motion::Move;
-use crate::render::{Limits, Room};
+use crate::render::{Limits, Store};
 use crate::voice::{Edit, Failure, Player, Reroute, RingSize, Rings};
 
 /// A request to the renderer. What it owns afterwards is sent back to be freed.
@@ -22,7 +22,7 @@ pub enum Command {
     Listener(Move),
     Limits(Limits),
     Schedule(Box<Schedule>),
-    Room(Box<Room>),
+    Store(Box<Store>),
     Commands(Consumer<Command>),
     Returns(Producer<Return>),
     Close,

@@ -5,7 +5,8 @@ use pinna_acoustics::Mesh;
 use pinna_dsp::reverb::I3dl2;
 use pinna_engine::{Placement, Point, Trajectory};
 
-use super::{Address, Edit, Outline};
+use super::{Address, Edit};
+use crate::Outline;
 use crate::{Key, Reverb, Scene, Source, motion};
 
 /// The listener, the room's shell, or one of a list of tables by its index.

@@ -43,7 +43,7 @@ fn parse(text: &str) -> Result<DocumentMut, SceneError> {
 /// As people write it: `2`, not `2.0`.
 fn convert(value: &toml::Value) -> Value {
     match value {
-        toml::Value::Float(x) if x.fract() == 0.0 && x.abs() < 1e15 => (*x as i64).into(),
+        toml::Value::Float(x) if let Some(n) = crate::text::whole(*x) => n.into(),
         toml::Value::Float(x) => (*x).into(),
         toml::Value::Integer(n) => (*n).into(),
         toml::Value::Boolean(is_true) => (*is_true).into(),

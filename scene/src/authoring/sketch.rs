@@ -10,7 +10,8 @@ use pinna_acoustics::{Enclosure, Geometry, Image, Images};
 use pinna_dsp::Bands;
 
 use super::take::holds;
-use super::{Item, Outline, Status};
+use super::{Item, Status};
+use crate::Outline;
 use crate::{Acoustics, Obstacle, Room, Scene};
 
 /// The most edges of a room's shell, and of all its objects together.

@@ -67,7 +67,7 @@ impl Backend {
     /// Checks the settings and starts the threads. If the GPU is demanded, it is opened at once.
     pub fn new(settings: Settings) -> Result<Self, BackendError> {
         for (name, value, most) in [
-            ("block", settings.block, 8192),
+            ("block", settings.block, Settings::MAX_BLOCK),
             ("lookahead", settings.lookahead, lookahead::MAX_BLOCKS),
             ("threads", settings.threads.map(NonZeroUsize::get), 1024),
         ] {

@@ -40,3 +40,8 @@ pub struct Settings {
     /// How many blocks the GPU runs ahead, from 1 to 32; by default, chosen from its round trip.
     pub lookahead: Option<usize>,
 }
+
+impl Settings {
+    /// The largest [`Self::block`].
+    pub const MAX_BLOCK: usize = 8_192;
+}

@@ -6,6 +6,7 @@ mod follow;
 mod geometry;
 mod hall;
 mod materials;
+mod outline;
 mod staging;
 mod table;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod table_tests;
 pub use acoustics::{Acoustics, Fit};
 pub use geometry::Part;
 pub(crate) use geometry::load_apart;
+pub use outline::Outline;
 pub(crate) use staging::Staging;
 pub use staging::{Sounding, SourceSounding};
 pub use table::{Object, Room, Surface, SurfaceValues};

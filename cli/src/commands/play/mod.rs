@@ -16,6 +16,8 @@ use pinna_dsp::units::SAMPLE_RATES;
 
 use self::meters::Meters;
 use self::session::Session;
+use pinna_scene::backend::Settings;
+
 use crate::flags::BackendFlags;
 use crate::terminal;
 
@@ -51,7 +53,7 @@ pub struct Args {
     #[arg(long, value_name = "A,B,...", value_parser = channel, value_delimiter = ',', help_heading = "Device")]
     channels: Vec<usize>,
     /// The frames of a callback, or the nearest that the device has [default: the block, or 512]
-    #[arg(long, value_name = "FRAMES", value_parser = RangedU64ValueParser::<usize>::new().range(1..=8192), help_heading = "Device")]
+    #[arg(long, value_name = "FRAMES", value_parser = RangedU64ValueParser::<usize>::new().range(1..=Settings::MAX_BLOCK as u64), help_heading = "Device")]
     buffer: Option<usize>,
     /// Render at this rate instead of the scene's
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(i64::from(*SAMPLE_RATES.start())..=i64::from(*SAMPLE_RATES.end())), help_heading = "Device")]

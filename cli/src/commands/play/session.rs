@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow, bail};
 use pinna_device::{Capture, Device, Direction, Error, Playback, Programme};
 use pinna_dsp::convolve::lookahead::State;
-use pinna_engine::{At, Controller, Monitor, Sound, Telemetry, Voice};
+use pinna_engine::{Controller, Monitor, Sound, Telemetry, Voice};
 use pinna_scene::backend::{Backend, Pace, Settings};
 use pinna_scene::tracker::{Convention, Tracker};
 use pinna_scene::{Compiled, Scene};
@@ -65,7 +65,7 @@ impl Session {
         let (rate, asked) = (scene.sample_rate, args.buffer.or(args.backend.block));
         let nearest = device.negotiate(rate, 1, asked.unwrap_or(USUAL_BUFFER)).map_err(advise)?;
         let (buffer, settings) = (nearest.buffer, args.backend.settings(Pace::Live));
-        let block = settings.block.unwrap_or(buffer.min(8_192));
+        let block = settings.block.unwrap_or(buffer.min(Settings::MAX_BLOCK));
         let backend = Backend::new(Settings { block: Some(block), ..settings })?;
 
         let (mut capture, mut sounds, mut input_device) = (None, Vec::new(), None);
@@ -143,11 +143,7 @@ impl Session {
         self.playback.check()?;
         if let Some(capture) = &self.capture {
             capture.check()?;
-            for (voice, status) in self.live.iter().zip(capture.status()) {
-                if voice.snapshot().pitch != status.pitch {
-                    voice.set_pitch(status.pitch, At::Now)?;
-                }
-            }
+            capture.steer(&self.live)?;
         }
         self.scene.poll(&self.controller, &self.voices)?;
         if let state @ State::HeadOnly(_) = self.backend.monitor().state() {

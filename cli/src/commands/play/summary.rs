@@ -3,7 +3,7 @@
 use std::fmt;
 
 use pinna_device::{Device, Format};
-use pinna_dsp::units::gain_to_db;
+use pinna_offline::driver::describe_peak;
 use pinna_scene::tracker::Tracker;
 use serde::Serialize;
 
@@ -153,10 +153,7 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { ended, seconds, block, longest_callback, .. } = self;
         write!(f, "{ended} after {seconds:.3} s: ")?;
-        match self.peak {
-            0.0 => write!(f, "silent")?,
-            peak => write!(f, "peak {:+.1} dBFS", gain_to_db(peak.into()))?,
-        }
+        f.write_str(&describe_peak(self.peak))?;
         let (load, worst) = (100.0 * self.load, 100.0 * self.peak_load);
         write!(f, ", load {load:.1} %, at worst {worst:.0} %\n{}", self.health().join("\n"))?;
         if self.clipped_samples > 0 {

@@ -5,6 +5,7 @@ mod ring;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use pinna_engine::{At, Voice};
 use ring::Gauges;
 pub use ring::{Intake, LiveInput};
 
@@ -78,6 +79,17 @@ impl Capture {
     /// How each input has gone.
     pub fn status(&self) -> Vec<InputStatus> {
         self.inputs.iter().map(|input| input.status()).collect()
+    }
+
+    /// Gives each input's voice the [pitch](InputStatus::pitch) that follows the input's clock. Call
+    /// it several times a second.
+    pub fn steer(&self, voices: &[Voice]) -> Result<(), pinna_engine::Error> {
+        for (voice, status) in voices.iter().zip(self.status()) {
+            if voice.snapshot().pitch != status.pitch {
+                voice.set_pitch(status.pitch, At::Now)?;
+            }
+        }
+        Ok(())
     }
 
     /// Fails if the device is lost. Once it is started, call this several times a second.

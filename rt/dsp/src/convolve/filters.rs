@@ -95,7 +95,7 @@ impl Filters {
     }
 
     /// Routes given as (input, output, channel of `bank`); several may share a channel.
-    pub fn from_bank(
+    fn from_bank(
         inputs: usize,
         outputs: usize,
         bank: Buffer,

@@ -6,7 +6,7 @@ use fearless_simd_macros::simd;
 
 use super::flush;
 use crate::Bands;
-use crate::bands::{BANDS, CENTRES_HZ, EqualizerDesign};
+use crate::bands::{BANDS, CENTRES_HZ, EqualiserDesign};
 use crate::section::{Section, response_db};
 use crate::setting::SettingError;
 use crate::simd::Level;
@@ -38,11 +38,11 @@ impl Tone {
         if let Some(db) = db.uniform() {
             return Ok(Self { gain: db_to_gain(db) as f32, shelves: None, level });
         }
-        let equalizer = EqualizerDesign::new(sample_rate).design(db.map(db_to_gain));
+        let equaliser = EqualiserDesign::new(sample_rate).design(db.map(db_to_gain));
         let shelves: Vec<_> =
-            equalizer.shelves.into_iter().filter(|&shelf| shelf != Section::IDENTITY).collect();
+            equaliser.shelves.into_iter().filter(|&shelf| shelf != Section::IDENTITY).collect();
         for (hz, want) in CENTRES_HZ.into_iter().zip(db.0).take(shelves.len() + 1) {
-            let got = gain_to_db(equalizer.gain) + response_db(&shelves, hz, sample_rate);
+            let got = gain_to_db(equaliser.gain) + response_db(&shelves, hz, sample_rate);
             if (got - want).abs() > Self::TOLERANCE_DB {
                 let problem = format!(
                     "changes too steeply around {hz} Hz for an equaliser to follow; keep \
@@ -56,7 +56,7 @@ impl Tone {
         };
         let shelves =
             Some(Shelves { coefficients: std::array::from_fn(lanes), state: [[0.0; BANDS]; 2] });
-        Ok(Self { gain: equalizer.gain as f32, shelves, level })
+        Ok(Self { gain: equaliser.gain as f32, shelves, level })
     }
 
     /// Filters the next samples, which should be no more than a cell.

@@ -1,7 +1,7 @@
 //! Reverb by convolution, with a synthesised or a recorded response.
 
 use super::grains::Grains;
-use super::{Field, Reverb, STREAMS, TAIL_DB, Tail, between, extremes};
+use super::{Field, Reverb, STREAMS, TAIL_DB, Tail, extremes, smoothly};
 use crate::convolve::{Convolution, ConvolveError, Filters};
 use crate::node::ConvolverNode;
 use crate::random::Random;
@@ -32,10 +32,10 @@ impl Response {
         let (hop, log_times) = (grains.hop as f64, tail.rt60.map(f64::ln));
         let bin = |bin: usize| {
             let hz = bin as f64 * rate / (2.0 * hop);
-            let kept = 1e-6f64.powf(hop / (rate * between(&log_times, hz).exp()));
+            let kept = 1e-6f64.powf(hop / (rate * smoothly(&log_times, hz).exp()));
             // The energy of all grains, of which the first is cut in half.
             let energy = hop * (0.5 + kept / (1.0 - kept));
-            let size = db_to_gain(between(&tail.level_db, hz)) / energy.sqrt();
+            let size = db_to_gain(smoothly(&tail.level_db, hz)) / energy.sqrt();
             (size as f32, kept.sqrt() as f32)
         };
         let (mut sizes, falls): (Vec<_>, Vec<_>) = (0..=grains.hop).map(bin).unzip();

@@ -1,7 +1,7 @@
 //! The graphic equaliser in a delay line.
 //!
 //! A decay time is the reciprocal of a loss, so the loss must be right in proportion, and above
-//! zero, at every frequency. The ripple of [`EqualizerDesign`](crate::bands::EqualizerDesign) is
+//! zero, at every frequency. The ripple of [`EqualiserDesign`](crate::bands::EqualiserDesign) is
 //! small in dB but can exceed a slow band's whole loss. These shelves are monotonic: Butterworth's,
 //! of fourth order (Holters and Zoelzer, 2006).
 

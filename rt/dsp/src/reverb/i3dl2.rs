@@ -1,6 +1,6 @@
 //! The listener properties and presets of the Interactive 3D Audio Rendering Guidelines, level 2.
 
-use super::{FdnSettings, Reflections, Tail, between};
+use super::{FdnSettings, Reflections, Tail, smoothly};
 use crate::Bands;
 use crate::bands::CENTRES_HZ;
 use crate::setting::{SettingError, within};
@@ -122,7 +122,7 @@ impl I3dl2 {
         let room = squares.map(|x| (self.room_db - power_to_db(1.0 + excess * x)).max(-200.0));
         // The share of the change in decay that a band gets: 0 at 0 Hz and 1 at the reference.
         let shares = squares.map(|x| x / (1.0 + x));
-        let (whole, ratio) = (between(&shares, self.hf_reference), self.decay_hf_ratio);
+        let (whole, ratio) = (smoothly(&shares, self.hf_reference), self.decay_hf_ratio);
         let rt60 = shares.map(|share| {
             let stretch = 1.0 + (ratio.max(ratio.recip()) - 1.0) * share / whole;
             let time = self.decay_time * if ratio < 1.0 { stretch.recip() } else { stretch };

@@ -17,7 +17,7 @@ pub use fdn::{Fdn, FdnSettings};
 pub use i3dl2::I3dl2;
 pub use network::Matrix;
 
-use crate::bands::{BANDS, CENTRES_HZ};
+use crate::bands::BANDS;
 use crate::setting::{SettingError, within};
 use crate::{Bands, Node};
 
@@ -101,10 +101,8 @@ pub struct Reflections {
 }
 
 /// A value at any frequency: flat at each centre, smooth between, and held beyond the ends.
-fn between(bands: &Bands, hz: f64) -> f64 {
-    let place = (hz / CENTRES_HZ[0]).log2().clamp(0.0, (BANDS - 1) as f64);
-    let band = (place as usize).min(BANDS - 2);
-    let x = place - band as f64;
+fn smoothly(bands: &Bands, hz: f64) -> f64 {
+    let (band, x) = crate::bands::between(hz);
     bands.0[band] + (bands.0[band + 1] - bands.0[band]) * x * x * (3.0 - 2.0 * x)
 }
 

@@ -105,7 +105,7 @@ pub struct Slide {
 }
 
 impl Slide {
-    /// `None` if the curve is over 16 % from that speed.
+    /// `None` if the curve is slower than 0.84 or faster than 1.08.
     #[inline(always)]
     pub fn along<S: Simd>(Cubic([start, b, c, d]): Cubic) -> Option<Self> {
         let n = CELL as f64;

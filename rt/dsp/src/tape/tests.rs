@@ -4,7 +4,8 @@ use fearless_simd::dispatch;
 
 use super::*;
 use crate::convolve::cpu;
-use crate::lanes::{CELL, Row};
+use crate::lanes::{CELL, LANES, Row};
+use crate::random::Random;
 use crate::simd::{self, Level};
 use crate::units::power_to_db;
 
@@ -66,6 +67,33 @@ fn a_tone_is_read_exactly_at_any_speed() {
                     error < if speed < 1.08 { -90.0 } else { -76.0 },
                     "speed {speed}, {share} of the rate: {error:.1} dB"
                 );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_group_is_read_exactly_whatever_the_speed_of_each_row() {
+    let (mut random, turns) = (Random::new(1), 0.4);
+    let (tone, mut reader) = (Tone::new(turns, 4_000, 1.0), Reader::default());
+    for level in simd::available().into_iter().cycle().take(90) {
+        // The speed, its rise in a frame, and where it starts.
+        let ways: [_; LANES] = std::array::from_fn(|row| {
+            let speed = [0.0, -1.0, 1.0].get(row).copied().unwrap_or(random.uniform(0.8, 1.07));
+            (speed, random.uniform(-5e-5, 5e-5), random.uniform(1e3, 3e3))
+        });
+        let position = |row: usize, n: f64| ways[row].2 + n * (ways[row].0 + 0.5 * n * ways[row].1);
+        let sweep = |row: usize| Sweep {
+            position: [0.0, CELL as f64].map(|n| position(row, n)),
+            speed: [0.0, CELL as f64].map(|n| ways[row].0 + n * ways[row].1),
+        };
+        let mut rows = [Row([f32::NAN; CELL]); LANES];
+        dispatch!(level, simd => reader.read(simd, |row| (&tone, sweep(row)), &mut rows));
+        for (row, Row(samples)) in rows.iter().enumerate() {
+            for (n, &got) in samples.iter().enumerate() {
+                let error = f64::from(got) - (TAU * turns * position(row, n as f64)).sin();
+                // Each sample is within -90 dB of the amplitude.
+                assert!(error.abs() < 3.2e-5, "{:?}, frame {n}: {error}", ways[row]);
             }
         }
     }

@@ -8,7 +8,7 @@ use crate::error::require;
 use crate::link::{Command, Order, Return, Sender};
 use crate::mixer::Facts;
 use crate::motion::{Aim, Steering};
-use crate::render::{Limits, Room};
+use crate::render::{Limits, Store};
 use crate::voice::{Change, Edit, FADE_SECONDS, Player, Remote, RingSize, World, longest_delay};
 use crate::{BusId, Config, Error, Outcome, Placement, Play, Reason, Sound, Trajectory, VoiceId};
 
@@ -301,7 +301,7 @@ impl Ledger {
             let (old, new) = (self.slots.len(), (2 * self.slots.len()).max(32));
             self.slots.resize(new, None);
             self.free.extend((old..new).rev());
-            self.sender.send(Command::Room(Room::new(new)));
+            self.sender.send(Command::Store(Store::new(new)));
         }
     }
 

@@ -119,35 +119,41 @@ impl Trajectory {
         })
     }
 
-    /// Each leg's start, end and highest speed.
-    fn speeds(&self) -> impl Iterator<Item = (f64, f64, f64)> {
-        // Velocity is a parabola over a leg, so this many samples find its peak within 0.1 %.
-        const SAMPLES: u32 = 64;
-        self.position.windows(2).map(|pair| {
-            let (start, end) = (pair[0].start, pair[1].start);
-            let time = |n: u32| start + (end - start) * f64::from(n) / f64::from(SAMPLES);
-            let speeds = (0..=SAMPLES).map(|n| DVec3::from(pair[0].at(time(n)).1).length());
-            (start, end, speeds.fold(0.0, f64::max))
-        })
-    }
-
     /// Its highest speed, in metres a second.
     pub fn top_speed(&self) -> f64 {
-        self.speeds().map(|leg| leg.2).fold(0.0, f64::max)
+        self.position
+            .array_windows()
+            .fold(0.0, |most, [leg, next]| speed_above(most, leg, next.start).unwrap_or(most))
     }
 
     /// Refuses a trajectory that reaches [`Self::MAX_MACH`] anywhere between its keyframes.
     pub fn check_speed(&self, speed_of_sound: f64) -> Result<(), Error> {
-        for (start, end, speed) in self.speeds() {
-            require(speed < Self::MAX_MACH * speed_of_sound, || {
-                format!(
-                    "the trajectory reaches a speed of {speed:.1} m/s between {start} and {end} s; it must stay under {} of the speed of sound, {speed_of_sound:.1} m/s",
+        for [leg, Leg { start: end, .. }] in self.position.array_windows() {
+            if let Some(speed) = speed_above(Self::MAX_MACH * speed_of_sound, leg, *end) {
+                return Err(Error::Invalid(format!(
+                    "the trajectory reaches a speed of {speed:.1} m/s between {} and {end} s; it must stay under {} of the speed of sound, {speed_of_sound:.1} m/s",
+                    leg.start,
                     Self::MAX_MACH
-                )
-            })?;
+                )));
+            }
         }
         Ok(())
     }
+}
+
+/// A leg's highest speed up to the time `end`, unless it stays under `limit`.
+fn speed_above(limit: f64, leg: &Leg<3>, end: f64) -> Option<f64> {
+    // Velocity is a parabola over a leg, so this many samples find its peak within 0.1 %.
+    const SAMPLES: u32 = 64;
+    let velocity = |share: f64| DVec3::from(leg.at(leg.start + (end - leg.start) * share).1);
+    let (first, last) = (velocity(0.0), velocity(1.0));
+    // The parabola lies within its Bezier control points, which settles most legs.
+    let controls = [first, 2.0 * velocity(0.5) - first.midpoint(last), last];
+    if controls.iter().all(|control| control.length() < limit) {
+        return None;
+    }
+    let speeds = (0..=SAMPLES).map(|n| velocity(f64::from(n) / f64::from(SAMPLES)).length());
+    Some(speeds.fold(0.0, f64::max)).filter(|&speed| speed >= limit)
 }
 
 pub fn check_position(position: DVec3) -> Result<(), Error> {
@@ -194,6 +200,13 @@ mod tests {
             };
             let keys = [(); 7].map(|()| key());
             let path = Trajectory::new(&keys).unwrap();
+            let pace = |n: u32| {
+                let [from, to] = [n, n + 1].map(|n| path.position(time * f64::from(n) / 4e3));
+                from.distance(to) * 4e3 / time
+            };
+            let top = (0..4_000).map(pace).fold(0.0, f64::max);
+            assert!((path.top_speed() / top - 1.0).abs() < 0.01, "{top}");
+            assert!(path.check_speed(1.03 * top).is_ok() && path.check_speed(top).is_err());
             for (index, pair) in keys.windows(2).enumerate() {
                 let [a, b] = [pair[0].position, pair[1].position];
                 assert!(path.position(pair[1].time).abs_diff_eq(b, 1e-12));

@@ -14,7 +14,7 @@ use glam::DQuat;
 pub use limits::Limits;
 use pinna_dsp::lanes::CELL;
 use pinna_dsp::{BlockMut, Executor, Fault};
-pub use pool::Room;
+pub use pool::Store;
 
 use self::group::Group;
 use self::pool::Pool;
@@ -194,7 +194,7 @@ impl Renderer {
                     follow_jump(listener, pose, pool, world, link);
                 }
                 Command::Limits(limits) => pool.set_limits(*limits),
-                Command::Room(room) => pool.grow(room),
+                Command::Store(store) => pool.grow(store),
                 Command::Schedule(new) => {
                     new.take_over(schedule, pose.time > 0.0);
                     std::mem::swap(new, schedule);

@@ -50,7 +50,7 @@ fn give_back(link: &mut Link, slot: usize, change: Box<Reroute>) {
 
 /// Storage for a number of voices, made by the controller.
 #[derive(Default)]
-pub struct Room {
+pub struct Store {
     /// Those being rendered come first, then the rest that are awake, and then the silent ones.
     #[expect(clippy::vec_box, reason = "players are allocated and freed by the controller")]
     players: Vec<Box<Player>>,
@@ -62,7 +62,7 @@ pub struct Room {
     ranks: Vec<(u64, u32)>,
 }
 
-impl Room {
+impl Store {
     pub fn new(voices: usize) -> Box<Self> {
         let (players, ranks) = (Vec::with_capacity(voices), Vec::with_capacity(voices));
         Box::new(Self {
@@ -77,7 +77,7 @@ impl Room {
 
 #[derive(Default)]
 pub struct Pool {
-    room: Room,
+    store: Store,
     /// The real voices, and those that are fading out.
     rendered: usize,
     /// Those, and the others that sound. The silent rest cost nothing until they are due.
@@ -95,15 +95,15 @@ impl Pool {
 
     /// Whether any voice is heard from a point.
     pub fn has_points(&self) -> bool {
-        self.room.players[..self.rendered].iter().any(|player| player.is_point())
+        self.store.players[..self.rendered].iter().any(|player| player.is_point())
     }
 
     /// Places the points anew, after the listener has jumped.
     pub fn land(&mut self, world: &World, pose: &Pose, link: &mut Link) {
-        for index in 0..self.room.slots.len() {
-            let slot = &mut self.room.slots[index];
-            if let Some(place) = slot.place.filter(|&place| self.room.players[place].is_point()) {
-                slot.is_culled |= self.room.players[place].land(pose.time);
+        for index in 0..self.store.slots.len() {
+            let slot = &mut self.store.slots[index];
+            if let Some(place) = slot.place.filter(|&place| self.store.players[place].is_point()) {
+                slot.is_culled |= self.store.players[place].land(pose.time);
                 self.survey(index, world, pose, link);
             }
         }
@@ -111,10 +111,10 @@ impl Pool {
 
     /// Brings every voice to a pose that the clock has skipped to.
     pub fn skip(&mut self, world: &World, pose: &Pose, link: &mut Link) {
-        for index in 0..self.room.slots.len() {
-            let slot = &mut self.room.slots[index];
+        for index in 0..self.store.slots.len() {
+            let slot = &mut self.store.slots[index];
             let Some(place) = slot.place else { continue };
-            let player = &mut self.room.players[place];
+            let player = &mut self.store.players[place];
             player.emitter.generate(pose.time);
             slot.is_culled |= player.land(pose.time);
             self.survey(index, world, pose, link);
@@ -125,30 +125,30 @@ impl Pool {
     /// The numbers of real, virtual and draining voices. A draining one is also real or virtual.
     pub fn counts(&self) -> [usize; 3] {
         let real =
-            self.room.players[..self.rendered].iter().filter(|player| player.is_wanted).count();
-        [real, self.room.players.len() - real, self.draining]
+            self.store.players[..self.rendered].iter().filter(|player| player.is_wanted).count();
+        [real, self.store.players.len() - real, self.draining]
     }
 
     pub fn rendered(&mut self) -> &mut [Box<Player>] {
-        &mut self.room.players[..self.rendered]
+        &mut self.store.players[..self.rendered]
     }
 
-    /// Moves into a larger room, and leaves the old one in its place.
-    pub fn grow(&mut self, larger: &mut Room) {
-        larger.players.append(&mut self.room.players);
-        larger.order.append(&mut self.room.order);
-        larger.slots[..self.room.slots.len()].copy_from_slice(&self.room.slots);
-        larger.agenda.take_over(&self.room.agenda);
-        std::mem::swap(&mut self.room, larger);
+    /// Moves into a larger store, and leaves the old one in its place.
+    pub fn grow(&mut self, larger: &mut Store) {
+        larger.players.append(&mut self.store.players);
+        larger.order.append(&mut self.store.order);
+        larger.slots[..self.store.slots.len()].copy_from_slice(&self.store.slots);
+        larger.agenda.take_over(&self.store.agenda);
+        std::mem::swap(&mut self.store, larger);
     }
 
     pub fn admit(&mut self, mut player: Box<Player>, world: &World, pose: &Pose, link: &mut Link) {
         player.emitter.emission.admit(pose.time);
-        let (slot, place) = (player.slot, Some(self.room.players.len()));
+        let (slot, place) = (player.slot, Some(self.store.players.len()));
         let (priority, is_streamed) = (player.priority, player.is_streamed());
-        self.room.slots[slot] = Slot { place, due: [0.0; 2], priority, is_streamed, ..EMPTY };
-        self.room.players.push(player);
-        self.room.order.push(slot as u32);
+        self.store.slots[slot] = Slot { place, due: [0.0; 2], priority, is_streamed, ..EMPTY };
+        self.store.players.push(player);
+        self.store.order.push(slot as u32);
         self.survey(slot, world, pose, link);
     }
 
@@ -161,8 +161,8 @@ impl Pool {
         pose: &Pose,
         link: &mut Link,
     ) {
-        let Some(place) = self.room.slots[slot].place else { return };
-        let (player, now) = (&mut *self.room.players[place], pose.time);
+        let Some(place) = self.store.slots[slot].place else { return };
+        let (player, now) = (&mut *self.store.players[place], pose.time);
         let emitter = &mut player.emitter;
         match order {
             Order::Move(change) => {
@@ -174,13 +174,13 @@ impl Pool {
             Order::Pan(pan) => emitter.pan = emitter.pan.toward(*pan, now, world.smoothing()),
             Order::Lanes(_) => unreachable!("it is kept, so it goes to `queue`"),
             Order::Rings(rings) => {
-                if let Signal::Stream(stream) = &mut emitter.signal {
-                    stream.grow(rings);
+                if let Signal::Generated(sound) = &mut emitter.signal {
+                    sound.grow(rings);
                 }
             }
             Order::Emit(edit) => {
                 emitter.emission.apply(edit, now);
-                self.room.slots[slot].due[0] = 0.0;
+                self.store.slots[slot].due[0] = 0.0;
                 self.survey(slot, world, pose, link);
             }
         }
@@ -195,23 +195,23 @@ impl Pool {
         pose: &Pose,
         link: &mut Link,
     ) {
-        let Some(place) = self.room.slots[index].place else {
+        let Some(place) = self.store.slots[index].place else {
             return give_back(link, index, change);
         };
-        self.room.players[place].queue(change);
-        let (slot, due) = (&mut self.room.slots[index], self.room.players[place].next_reroute());
+        self.store.players[place].queue(change);
+        let (slot, due) = (&mut self.store.slots[index], self.store.players[place].next_reroute());
         if due <= pose.time {
             return self.survey(index, world, pose, link);
         }
         slot.reroutes = due;
-        self.room.agenda.set(index, slot.next());
+        self.store.agenda.set(index, slot.next());
     }
 
     /// Decides which voices are rendered in the cell that starts at the pose.
     pub fn begin_cell(&mut self, world: &World, pose: &Pose, link: &mut Link) {
         let phase = pose.time as usize / CELL % SWEEP;
         for place in (phase..self.awake).step_by(SWEEP) {
-            let players = &self.room.players[..self.awake];
+            let players = &self.store.players[..self.awake];
             // Virtual voices have left the cache. Each is fetched early, and then what it points to.
             if let Some(player) = players.get(place + 8 * SWEEP) {
                 prefetch(std::slice::from_ref(&**player));
@@ -219,7 +219,7 @@ impl Pool {
             if let Some(player) = players.get(place + 4 * SWEEP) {
                 player.emitter.emission.prefetch();
                 player.emitter.motion.prefetch(player.leg);
-                prefetch(&self.room.slots[player.slot..=player.slot]);
+                prefetch(&self.store.slots[player.slot..=player.slot]);
             }
             if let Some(player) = players.get(place) {
                 self.survey(player.slot, world, pose, link);
@@ -233,7 +233,7 @@ impl Pool {
     /// Lets go of the voices that have faded out by the pose, and attends to those that are due.
     pub fn end_cell(&mut self, world: &World, pose: &Pose, link: &mut Link) {
         for place in (0..self.rendered).rev() {
-            let player = &mut self.room.players[place];
+            let player = &mut self.store.players[place];
             if let Some(failure) = player.take_failure() {
                 self.draining += usize::from(!std::mem::replace(&mut player.has_ended, true));
                 link.give_back(Return::Ended(player.slot, Err(failure)));
@@ -244,10 +244,10 @@ impl Pool {
                 self.swap(place, self.rendered);
             }
         }
-        while let Some(index) = self.room.agenda.due(pose.time) {
-            let slot = &mut self.room.slots[index];
+        while let Some(index) = self.store.agenda.due(pose.time) {
+            let slot = &mut self.store.slots[index];
             if let Some(place) = slot.place.filter(|_| slot.due[0] <= pose.time) {
-                let check = self.room.players[place].check(world, pose);
+                let check = self.store.players[place].check(world, pose);
                 slot.due[0] = check.again.max(pose.time + 1.0);
                 if let Some(size) = check.wants_rings {
                     link.give_back(Return::WantsRings(index, size));
@@ -260,16 +260,16 @@ impl Pool {
             if slot.due[1].min(slot.reroutes) <= pose.time {
                 self.survey(index, world, pose, link);
             } else {
-                self.room.agenda.set(index, slot.next());
+                self.store.agenda.set(index, slot.next());
             }
         }
     }
 
     fn survey(&mut self, index: usize, world: &World, pose: &Pose, link: &mut Link) {
-        let slot = &mut self.room.slots[index];
+        let slot = &mut self.store.slots[index];
         let Some(place) = slot.place else { return };
         let (is_rendered, is_capped) = (place < self.rendered, self.limits.any());
-        let player = &mut self.room.players[place];
+        let player = &mut self.store.players[place];
         if player.emitter.motion.land(pose.time) {
             slot.is_culled |= player.land(pose.time);
         }
@@ -290,7 +290,7 @@ impl Pool {
         if hearing == Hearing::Over {
             *slot = EMPTY;
         }
-        self.room.agenda.set(index, slot.next());
+        self.store.agenda.set(index, slot.next());
         match hearing {
             Hearing::Silent if (self.rendered..self.awake).contains(&place) => {
                 self.awake -= 1;
@@ -308,10 +308,10 @@ impl Pool {
     /// Makes real the voices that rank highest, by priority and then audibility. Sound that has
     /// yet to arrive gets only the places that are left.
     fn rank(&mut self) {
-        let mut ranks = std::mem::take(&mut self.room.ranks);
+        let mut ranks = std::mem::take(&mut self.store.ranks);
         ranks.clear();
-        for &index in &self.room.order[..self.awake] {
-            let Slot { priority, hearing, is_real, .. } = self.room.slots[index as usize];
+        for &index in &self.store.order[..self.awake] {
+            let Slot { priority, hearing, is_real, .. } = self.store.slots[index as usize];
             let rank = match hearing {
                 Hearing::Arriving(gain) if gain > 0.0 || !self.limits.any() => {
                     let gain = if is_real { gain * HYSTERESIS } else { gain };
@@ -332,19 +332,19 @@ impl Pool {
         }
         for (order, &(rank, index)) in ranks.iter().enumerate() {
             let (index, is_heard) = (index as usize, order < heard && !rank > 0);
-            if self.room.slots[index].is_real != is_heard {
+            if self.store.slots[index].is_real != is_heard {
                 self.set_real(index, is_heard);
             }
-            let slot = &mut self.room.slots[index];
+            let slot = &mut self.store.slots[index];
             slot.is_culled = !is_heard && matches!(slot.hearing, Hearing::Arriving(_));
         }
-        self.room.ranks = ranks;
+        self.store.ranks = ranks;
     }
 
     /// Ranks as unheard the streams past their cap, and the voices under the HDR window.
     fn cull(&self, ranks: &mut [(u64, u32)]) {
         const UNHEARD: u64 = !0;
-        let slot = |entry: &(u64, u32)| &self.room.slots[entry.1 as usize];
+        let slot = |entry: &(u64, u32)| &self.store.slots[entry.1 as usize];
         if let Some(cap) = self.limits.streams.filter(|&cap| cap < ranks.len()) {
             ranks.select_nth_unstable_by_key(cap, |entry| (!slot(entry).is_streamed, *entry));
             let surplus = ranks[cap..].iter_mut().filter(|entry| slot(entry).is_streamed);
@@ -369,9 +369,9 @@ impl Pool {
     }
 
     fn set_real(&mut self, index: usize, is_real: bool) {
-        let slot = &mut self.room.slots[index];
+        let slot = &mut self.store.slots[index];
         let Some(place) = slot.place else { return };
-        let player = &mut self.room.players[place];
+        let player = &mut self.store.players[place];
         (slot.is_real, player.is_wanted) = (is_real, is_real);
         if is_real && !slot.is_culled {
             // It has been silent until now, so its attack needs no fade.
@@ -385,7 +385,7 @@ impl Pool {
 
     /// Takes a player out, through the end of each group that it is in, and hands it back.
     fn retire(&mut self, mut place: usize, link: &mut Link) {
-        let mut ends = [self.rendered, self.awake, self.room.players.len()];
+        let mut ends = [self.rendered, self.awake, self.store.players.len()];
         for end in &mut ends {
             if place < *end {
                 *end -= 1;
@@ -394,22 +394,22 @@ impl Pool {
             }
         }
         [self.rendered, self.awake, _] = ends;
-        self.room.order.pop();
-        if let Some(mut player) = self.room.players.pop() {
+        self.store.order.pop();
+        if let Some(mut player) = self.store.players.pop() {
             while let Some(unmade) = player.unqueue() {
                 give_back(link, player.slot, unmade);
             }
-            self.room.slots[player.slot] = EMPTY;
+            self.store.slots[player.slot] = EMPTY;
             self.draining -= usize::from(player.has_ended);
             link.give_back(Return::Retired(player));
         }
     }
 
     fn swap(&mut self, first: usize, second: usize) {
-        self.room.players.swap(first, second);
-        self.room.order.swap(first, second);
+        self.store.players.swap(first, second);
+        self.store.order.swap(first, second);
         for place in [first, second] {
-            self.room.slots[self.room.order[place] as usize].place = Some(place);
+            self.store.slots[self.store.order[place] as usize].place = Some(place);
         }
     }
 }

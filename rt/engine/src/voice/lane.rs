@@ -107,7 +107,7 @@ impl Colour {
     }
 
     fn design(&mut self, world: &World, shape: Bands) {
-        let design = world.equalizer.design(shape);
+        let design = world.equaliser.design(shape);
         self.cascades[1] = std::array::from_fn(|n| Tile::cascade(&design.shelves[3 * n..]));
         (self.shape, self.gain) = (shape, design.gain);
     }

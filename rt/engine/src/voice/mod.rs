@@ -5,6 +5,7 @@
 
 mod emission;
 mod flight;
+mod generated;
 mod lane;
 mod layout;
 mod play;
@@ -13,13 +14,13 @@ mod presence;
 mod rehearsal;
 mod reroute;
 mod signal;
-mod stream;
 mod survey;
 mod world;
 
 pub use emission::{Change, Edit, Emission, Ramp};
 pub use lane::{COLOUR_CASCADES, Lane};
 
+pub use generated::{Failure, RingSize, Rings};
 pub use play::{
     Falloff, Path, Placement, Play, Point, check_gain, check_gains, check_pan, check_pitch,
 };
@@ -28,6 +29,5 @@ pub use presence::FADE_CELLS;
 pub use rehearsal::{FADE_SECONDS, Rehearsal};
 pub use reroute::Reroute;
 pub use signal::{Signal, Sound, View};
-pub use stream::{Failure, RingSize, Rings};
 pub use survey::{Hearing, SWEEP};
 pub use world::{Pose, World};

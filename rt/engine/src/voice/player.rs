@@ -7,11 +7,11 @@ use pinna_dsp::tape::Reader;
 use pinna_spatial::harmonics::{MAX_ORDER, order_of};
 
 use super::emission::{Emission, Ramp, Start};
+use super::generated::RingSize;
 use super::lane::Lane;
 use super::layout::Layout;
 use super::reroute::Reroute;
 use super::signal::{Channel, Signal};
-use super::stream::RingSize;
 use super::world::World;
 
 use crate::error::require;
@@ -86,9 +86,9 @@ impl Emitter {
     /// Makes sure that a generated sound has been made for the cell that ends at `end`.
     #[inline]
     pub fn generate(&mut self, end: f64) {
-        if let Signal::Stream(stream) = &mut self.signal {
+        if let Signal::Generated(sound) = &mut self.signal {
             // A read looks past its cell, and a panner may be early.
-            stream.make(self.emission.at(end + 2.0 * Reader::MARGIN as f64).position);
+            sound.make(self.emission.at(end + 2.0 * Reader::MARGIN as f64).position);
             self.emission.length = self.signal.length();
         }
     }
@@ -142,7 +142,7 @@ impl Player {
             [wait, longest_delay(world, play, aim, listener)],
             play.pitch,
         )?;
-        let rings = if let Signal::Stream(stream) = &signal { Some(stream.planned) } else { None };
+        let rings = if let Signal::Generated(sound) = &signal { Some(sound.planned) } else { None };
         match (&play.placement, signal.field()) {
             (Placement::Field(_), Some(clip)) => {
                 radiation.orders[order_of(clip.channels() - 1) + 1..].fill(0.0)

@@ -3,9 +3,9 @@
 
 use pinna_dsp::lanes::CELL;
 
+use super::generated::Failure;
 use super::player::Player;
 use super::signal::Signal;
-use super::stream::Failure;
 use super::world::{Pose, World};
 use crate::streaming::Supply;
 
@@ -77,8 +77,8 @@ impl Player {
     /// middle of its sound, and so must fade in.
     pub fn land(&mut self, now: f64) -> bool {
         self.silence();
-        if let Signal::Stream(stream) = &mut self.emitter.signal {
-            stream.excuse_the_past();
+        if let Signal::Generated(sound) = &mut self.emitter.signal {
+            sound.excuse_the_past();
         }
         let has_begun = self.emitter.emission.onset(self.emitter.signal.lead() as f64) <= now;
         self.presence = f32::from(!has_begun && self.is_wanted);

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use pinna_dsp::Node;
 use pinna_dsp::tape::{OVERSAMPLING, Oversampler, Tape};
 
-use super::stream::Stream;
+use super::generated::Generated;
 use crate::error::require;
 use crate::streaming::{PAGE_SAMPLES, Reel, Streamed};
 use crate::{CELL, Clip, ClipLayout, Error};
@@ -18,7 +18,7 @@ pub struct Sound(Origin);
 enum Origin {
     Clip(Clip),
     Streamed(Arc<Streamed>),
-    Maker(Arc<dyn Fn() -> Option<Box<dyn Node>> + Send + Sync>),
+    Generated(Arc<dyn Fn() -> Option<Box<dyn Node>> + Send + Sync>),
 }
 
 impl From<Clip> for Sound {
@@ -31,13 +31,13 @@ impl Sound {
     /// Sound from a node with no inputs and one or two outputs, which runs at the engine's rate.
     /// `make` is called for each start and restart.
     pub fn generated<N: Node + 'static>(make: impl Fn() -> N + Send + Sync + 'static) -> Self {
-        Self(Origin::Maker(Arc::new(move || Some(Box::new(make())))))
+        Self(Origin::Generated(Arc::new(move || Some(Box::new(make())))))
     }
 
     /// Like [`Self::generated`], for a node that can be played only once, such as a live input.
     pub fn once(node: Box<dyn Node>) -> Self {
         let node = Mutex::new(Some(node));
-        Self(Origin::Maker(Arc::new(move || node.lock().ok()?.take())))
+        Self(Origin::Generated(Arc::new(move || node.lock().ok()?.take())))
     }
 
     pub(crate) fn streamed(stream: Streamed) -> Self {
@@ -59,7 +59,7 @@ impl Sound {
         match &self.0 {
             Origin::Clip(clip) => Some(clip),
             Origin::Streamed(stream) => Some(&stream.head),
-            Origin::Maker(_) => None,
+            Origin::Generated(_) => None,
         }
     }
 
@@ -86,7 +86,7 @@ impl Sound {
         })
     }
 
-    /// `times` are as [`Stream::new`] takes them.
+    /// `times` are as [`Generated::new`] takes them.
     pub(crate) fn open(
         &self,
         sample_rate: u32,
@@ -96,11 +96,11 @@ impl Sound {
         match &self.0 {
             Origin::Clip(clip) => Ok(Signal::Clip(clip.clone())),
             Origin::Streamed(stream) => Ok(Signal::Reel(Reel::new(stream))),
-            Origin::Maker(make) => {
+            Origin::Generated(make) => {
                 let node = make().ok_or_else(|| {
                     Error::Invalid("this sound can be played only once".to_owned())
                 })?;
-                Ok(Signal::Stream(Box::new(Stream::new(node, sample_rate, times, pitch)?)))
+                Ok(Signal::Generated(Box::new(Generated::new(node, sample_rate, times, pitch)?)))
             }
         }
     }
@@ -109,7 +109,7 @@ impl Sound {
 pub enum Signal {
     Clip(Clip),
     Reel(Box<Reel>),
-    Stream(Box<Stream>),
+    Generated(Box<Generated>),
 }
 
 /// Which of a signal's tapes a lane reads.
@@ -126,7 +126,7 @@ impl Signal {
         match self {
             Self::Clip(clip) => clip.0.tapes.len(),
             Self::Reel(reel) => reel.head().0.tapes.len(),
-            Self::Stream(stream) => stream.rings.len(),
+            Self::Generated(sound) => sound.rings.len(),
         }
     }
 
@@ -136,7 +136,7 @@ impl Signal {
         match self {
             Self::Clip(clip) => Some(clip),
             Self::Reel(reel) => Some(reel.head()),
-            Self::Stream(_) => None,
+            Self::Generated(_) => None,
         }
     }
 
@@ -150,7 +150,7 @@ impl Signal {
         match self {
             Self::Clip(clip) => clip.frames() as f64,
             Self::Reel(reel) => reel.head().frames() as f64,
-            Self::Stream(stream) => stream.length,
+            Self::Generated(sound) => sound.length,
         }
     }
 
@@ -160,7 +160,7 @@ impl Signal {
         match self {
             Self::Clip(clip) => clip.0.lead,
             Self::Reel(reel) => reel.head().0.lead,
-            Self::Stream(stream) => stream.lead(),
+            Self::Generated(sound) => sound.lead(),
         }
     }
 }
@@ -217,8 +217,8 @@ impl View<'_> {
                     }
                 }
             }
-            Signal::Stream(stream) => {
-                let (ring, made) = (&stream.rings[tape], OVERSAMPLING * stream.frames);
+            Signal::Generated(sound) => {
+                let (ring, made) = (&sound.rings[tape], OVERSAMPLING * sound.frames);
                 let (newer, older) = ring.split_at(made % ring.len());
                 add(newer, (made - newer.len()) as i64);
                 add(older, made as i64 - ring.len() as i64);
@@ -253,8 +253,8 @@ impl<'a> Tape<'a> for View<'a> {
                 let page = reel.page(tape, pass as u64, (at / PAGE_SAMPLES) as u64);
                 page.get(at % PAGE_SAMPLES..at % PAGE_SAMPLES + count)
             }
-            Signal::Stream(stream) => {
-                let (ring, made) = (&stream.rings[tape], OVERSAMPLING * stream.frames);
+            Signal::Generated(sound) => {
+                let (ring, made) = (&sound.rings[tape], OVERSAMPLING * sound.frames);
                 let is_held = first + count <= made && first + ring.len() >= made;
                 ring[first % ring.len()..].get(..count).filter(|_| is_held)
             }

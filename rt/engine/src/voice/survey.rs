@@ -3,10 +3,10 @@
 use pinna_dsp::lanes::CELL;
 
 use super::flight;
+use super::generated::{Failure, Generated, RingSize};
 use super::lane::Route;
 use super::player::{Emitter, Player};
 use super::signal::Signal;
-use super::stream::{Failure, RingSize, Stream};
 use super::world::{Pose, World};
 use crate::motion::LIVE_MACH;
 
@@ -45,23 +45,23 @@ impl Player {
         self.emitter.generate(now);
         let Emitter { signal, emission, motion, .. } = &mut self.emitter;
         let mut check = Check { again: f64::INFINITY, ..Check::default() };
-        if let Signal::Stream(stream) = signal {
+        if let Signal::Generated(sound) = signal {
             let distance = motion.position(now, &mut self.leg).0.distance(pose.centre.0);
             let direct = now - f64::from(self.is_point) * distance * world.frames_a_metre;
             let times = self.lanes.iter().filter_map(|lane| lane.edge).map(|edge| edge.time);
             let [needed, oldest] = [direct, times.fold(direct, f64::min) - world.radius]
                 .map(|time| emission.at(time).position);
-            let onset = emission.onset(stream.lead() as f64) - 3.0 * CELL as f64;
-            let notice = onset - Stream::NOTICE_SECONDS * world.sample_rate;
+            let onset = emission.onset(sound.lead() as f64) - 3.0 * CELL as f64;
+            let notice = onset - Generated::NOTICE_SECONDS * world.sample_rate;
             // One that waits to be resumed may start at any time.
             let is_near = now >= notice || onset.is_infinite();
-            check.wants_rings = is_near.then(|| stream.check_room(needed, oldest)).flatten();
+            check.wants_rings = is_near.then(|| sound.check_room(needed, oldest)).flatten();
             check.again = if is_near { onset.max(now) } else { notice };
-            emission.length = stream.length;
+            emission.length = sound.length;
         }
         if !self.has_ended && emission.has_completed(now) {
             let failure =
-                if let Signal::Stream(stream) = signal { stream.failure.take() } else { None };
+                if let Signal::Generated(sound) = signal { sound.failure.take() } else { None };
             (self.has_ended, check.ending) = (true, Some(failure.map_or(Ok(()), Err)));
         } else if !self.has_ended {
             check.again = check.again.min(emission.earliest_completion(now));

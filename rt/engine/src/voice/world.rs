@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use glam::{DMat3, DVec3};
 use pinna_acoustics::{Air, AirFilter};
-use pinna_dsp::bands::EqualizerDesign;
+use pinna_dsp::bands::EqualiserDesign;
 use pinna_dsp::memo::Memo;
 use pinna_dsp::simd::{self, Level};
 use pinna_spatial::harmonics::Harmonics;
@@ -21,7 +21,7 @@ pub struct World {
     pub metres_a_frame: f64,
     pub frames_a_metre: f64,
     pub air: Option<AirFilter>,
-    pub equalizer: EqualizerDesign,
+    pub equaliser: EqualiserDesign,
     /// What each new lane starts from, on the control side.
     pub flat: std::sync::OnceLock<super::lane::Colour>,
     pub receiver: Receiver,
@@ -67,7 +67,7 @@ impl World {
             metres_a_frame: config.speed_of_sound / sample_rate,
             frames_a_metre: sample_rate / config.speed_of_sound,
             air: config.air.map(|air| air_filter(air, config.sample_rate)),
-            equalizer: EqualizerDesign::new(config.sample_rate),
+            equaliser: EqualiserDesign::new(config.sample_rate),
             flat: Default::default(),
             radius: (widest / config.speed_of_sound + 0.002) * sample_rate,
             pickups,

@@ -222,4 +222,6 @@ fn streams_past_their_cap_are_not_decoded_and_leave_their_places_to_clips() {
     voices[0].stop(At::Now).unwrap();
     // It goes straight to its place: 3 s are heard, and half a second is read ahead.
     assert!(heard() == [2, 3, 4] && (168_000..180_000).contains(&(read() - head)), "{}", read());
+    controller.set_stream_cap(Some(0)).unwrap();
+    assert_eq!(heard(), [3, 4, 5]);
 }

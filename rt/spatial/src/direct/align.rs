@@ -6,10 +6,11 @@
 
 use std::sync::Arc;
 
+use pinna_dsp::vector::add_scaled;
 use realfft::num_complex::Complex32;
 use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 
-use super::thirds::{Thirds, add_scaled, bins};
+use super::thirds::{Thirds, bins};
 use crate::head::peak;
 use crate::size::onset;
 

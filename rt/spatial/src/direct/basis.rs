@@ -4,10 +4,11 @@
 //! with every band counting alike and the worst responses counting most.
 
 use pinna_dsp::units::power_to_db;
+use pinna_dsp::vector::{add_scaled, dot};
 
 use super::MAX_FILTERS;
 use super::mend::Mender;
-use super::thirds::{Thirds, add_scaled, dot};
+use super::thirds::Thirds;
 use crate::erb::DUPLEX_HZ;
 
 /// The engine mixes to this many channels at a time.

@@ -6,9 +6,9 @@ use std::f64::consts::{LN_10, TAU};
 use std::ops::Range;
 
 use nalgebra::{DMatrix, DVector};
+use pinna_dsp::vector::{add_scaled, dot};
 
 use super::basis::{Basis, Target};
-use super::thirds::{add_scaled, dot};
 use super::{LEVEL_DB, TIMING_S};
 use crate::erb::DUPLEX_HZ;
 
@@ -85,11 +85,12 @@ impl<'a> Mender<'a> {
                 }
             }
             let excess = large.iter().map(|&n| errors[n] - errors[n].clamp(-AIM, AIM));
-            let moves = normal.solve(&slopes);
+            // The normal matrix is L times its transpose, which is undone once, for the whole step.
+            normal.l_dirty().solve_lower_triangular_unchecked_mut(&mut slopes);
             let effect =
-                slopes.tr_mul(&moves) + DMatrix::identity(large.len(), large.len()) * DAMPING;
-            weights -=
-                moves * effect.cholesky()?.solve(&DVector::from_iterator(large.len(), excess));
+                slopes.tr_mul(&slopes) + DMatrix::identity(large.len(), large.len()) * DAMPING;
+            let shares = effect.cholesky()?.solve(&DVector::from_iterator(large.len(), excess));
+            weights -= normal.l_dirty().tr_solve_lower_triangular_unchecked(&(slopes * shares));
         }
         None
     }

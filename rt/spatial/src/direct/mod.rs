@@ -15,10 +15,11 @@ use std::ops::RangeInclusive;
 use glam::{DVec3, Vec3};
 use pinna_dsp::executor::for_each;
 use pinna_dsp::resample::Resampler;
+use pinna_dsp::vector::add_scaled;
 use pinna_dsp::{Buffer, Executor};
 
 use self::align::Fourier;
-use self::thirds::{Thirds, add_scaled, bins};
+use self::thirds::{Thirds, bins};
 use crate::head::peak;
 use crate::mesh::{MIRROR, Mesh, distinct};
 use crate::{Head, Measurement};

@@ -3,6 +3,7 @@
 use std::f64::consts::{PI, TAU};
 use std::ops::Range;
 
+use pinna_dsp::vector::dot;
 use realfft::num_complex::{Complex32, Complex64};
 
 use super::MAX_DELAY_S;
@@ -106,19 +107,4 @@ impl Thirds {
 /// The bins of a spectrum.
 pub fn bins(spectrum: &[f32]) -> impl Iterator<Item = Complex32> + '_ {
     spectrum.as_chunks().0.iter().map(|&[re, im]| Complex32::new(re, im))
-}
-
-/// In sixteen running sums, which vectorise and give the same result on every CPU.
-pub fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let ((a, a_rest), (b, b_rest), mut sums) =
-        (a.as_chunks::<16>(), b.as_chunks::<16>(), [0.0; 16]);
-    for (a, b) in a.iter().zip(b) {
-        (0..16).for_each(|lane| sums[lane] += a[lane] * b[lane]);
-    }
-    a_rest.iter().zip(b_rest).map(|(a, b)| a * b).chain(sums).sum()
-}
-
-#[inline]
-pub fn add_scaled(sum: &mut [f32], gain: f32, values: &[f32]) {
-    sum.iter_mut().zip(values).for_each(|(sum, value)| *sum += gain * value);
 }

@@ -7,7 +7,7 @@ use pinna_dsp::{Block, Buffer, Fault, Node};
 use crate::error::{require, within};
 use crate::{CELL, Clip, Error};
 
-pub struct Stream {
+pub struct Generated {
     node: Box<dyn Node>,
     block: Buffer,
     oversamplers: Vec<Oversampler>,
@@ -39,13 +39,13 @@ pub enum Failure {
     Scattered,
 }
 
-/// Larger rings on their way to a stream, or its old ones on their way back.
+/// Larger rings on their way to a generated sound, or its old ones on their way back.
 pub struct Rings {
     rings: Vec<Vec<f32>>,
     was_asked_for: bool,
 }
 
-/// The shape of a stream's rings.
+/// The shape of a generated sound's rings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct RingSize {
     samples: usize,
@@ -93,7 +93,7 @@ impl RingSize {
     }
 }
 
-impl Stream {
+impl Generated {
     /// A sound that starts more than twice this many seconds ahead gets its rings only this long
     /// before, so that a long score takes memory only for what is sounding.
     pub const NOTICE_SECONDS: f64 = 2.0;
