@@ -138,8 +138,6 @@ pub(crate) struct Run<'a> {
     /// The frames made so far, and how many had been at the last poll.
     made: u64,
     polled: u64,
-    /// The energy of what has come before frame 0, which no result keeps.
-    pub lead_in: f64,
 }
 
 impl<'a> Run<'a> {
@@ -152,24 +150,12 @@ impl<'a> Run<'a> {
             latency: controller.latency(),
             length: Length::Exactly(frames),
         };
-        Ok(Self {
-            scene,
-            controller,
-            renderer,
-            voices,
-            frames,
-            schedule,
-            made: 0,
-            polled: 0,
-            lead_in: 0.0,
-        })
+        Ok(Self { scene, controller, renderer, voices, frames, schedule, made: 0, polled: 0 })
     }
 
-    pub fn pull(&mut self, mut block: BlockMut<'_>) -> Result<Flow, Error> {
-        self.renderer.process(block.reborrow());
-        let early = (self.schedule.latency as u64).saturating_sub(self.made) as usize;
-        self.lead_in += block.as_block().slice(0..early.min(block.frames())).energy();
+    pub fn pull(&mut self, block: BlockMut<'_>) -> Result<Flow, Error> {
         self.made += block.frames() as u64;
+        self.renderer.process(block);
         let is_last = self.made >= self.frames + self.schedule.latency as u64;
         if is_last || self.made - self.polled >= POLL_FRAMES as u64 {
             self.polled = self.made;

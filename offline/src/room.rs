@@ -12,6 +12,9 @@ pub struct RoomSummary {
     pub image_order: usize,
     /// The rays in each response: the most of any source.
     pub rays: u32,
+    /// The standard error that they leave in T30 as a share of it, for the worst source; given only
+    /// where the usual number of rays was too few.
+    pub t30_error: Option<f64>,
     /// The share of them that left through gaps, for the worst source.
     pub escaped_rays: f64,
     /// The share of the energy that they took along.
@@ -39,6 +42,7 @@ impl From<&Sounding> for RoomSummary {
         Self {
             image_order: room.image_order,
             rays: sources.iter().map(|source| source.rays).max().unwrap_or(0),
+            t30_error: sources.iter().filter_map(|source| source.t30_error).reduce(f64::max),
             escaped_rays: traced().map(|each| each.escaped_rays).fold(0.0, f64::max),
             escaped_energy: traced().map(|each| each.escaped_energy).fold(0.0, f64::max),
             absorption,
@@ -52,6 +56,9 @@ impl From<&Sounding> for RoomSummary {
 impl fmt::Display for RoomSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "room: images to order {}, {} rays", self.image_order, self.rays)?;
+        if let Some(error) = self.t30_error {
+            write!(f, " (T30 to {:.1} %)", 100.0 * error)?;
+        }
         if self.escaped_rays > 0.0 {
             let [rays, energy] =
                 [self.escaped_rays, self.escaped_energy].map(|share| 100.0 * share);

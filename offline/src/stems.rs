@@ -67,11 +67,6 @@ impl<'a> Stems<'a> {
         Ok(Self { runs, schedule })
     }
 
-    /// The energy that the whole has had before frame 0.
-    pub fn lead_in(&self) -> f64 {
-        self.runs[0].lead_in
-    }
-
     pub fn pull(&mut self, mut block: BlockMut<'_>) -> Result<Flow, Error> {
         let channels = self.runs[0].renderer.channels();
         for (run, first) in self.runs.iter_mut().zip((0..).step_by(channels)) {

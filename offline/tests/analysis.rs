@@ -166,6 +166,22 @@ fn a_gap_after_the_direct_sound_is_neither_floor_nor_fade() {
 }
 
 #[test]
+fn a_lull_between_late_echoes_is_no_fade() {
+    let random = &mut Random::new(7);
+    // As in a corridor: a quick decay, which comes back from the far end, ever more thinly.
+    let echoes = [(0.0, 1.0), (0.23, 0.06), (0.46, 0.006), (0.69, 3e-4)];
+    let power = |time: f64| -> f64 {
+        let begun = echoes.iter().filter(|echo| time >= echo.0);
+        begun.map(|(start, size)| size * 1e-6f64.powf((time - start) / (0.3 - 0.4 * start))).sum()
+    };
+    let analysis = eight(|| signal(0.8, |time| random.normal() * power(time).sqrt()));
+    let energy = |millis: std::ops::Range<u32>| {
+        millis.map(|n| power((f64::from(n) + 0.5) / 1e3)).sum::<f64>()
+    };
+    assert_mean(&analysis, C80, power_to_db(energy(0..80) / energy(80..800)), 0.4);
+}
+
+#[test]
 fn each_third_has_its_own_time_whatever_the_offset() {
     let tones = [(100, 2.0), (1_000, 1.0), (6_300, 0.3)];
     let tone = |time: f64, (hz, t60): (u32, f64)| {

@@ -161,3 +161,20 @@ def test_a_cluster_that_loses_a_worker_gives_the_files_of_a_local_run(experiment
         subprocess.run([sys.executable, "-m", "pinna.dask", *words], check=True, timeout=120)
     assert contents("cluster") == contents("local")
     assert contents("archive") == contents("local-archive")
+
+
+@pytest.mark.parametrize("sample_format", ["float", "int24"])
+def test_an_lfe_has_no_part_in_the_index(sample_format):
+    def clarity(name, layout):
+        Path(f"{name}.toml").write_text(
+            f"sample_rate = 16000\nsweep = {{ make = 'rir', format = '{sample_format}' }}\n"
+            f"output = {{ kind = 'speakers', layout = {layout} }}\n"
+            "room = { size = [6, 5, 3], absorption = 0.2, rays = 2000 }\n"
+            "listener.position = [2, 2, 1.2]\nsource = [{ position = [4, 2.5, 1.5] }]"
+        )
+        command("sweep", f"{name}.toml", "-o", name)
+        return float(index(name)[0]["c80_db"])
+
+    five = clarity("five", [[30, 0], [-30, 0], [0, 0], [110, 0], [-110, 0]])
+    assert clarity("named", "'5.1'") == pytest.approx(five, abs=0.01)
+    assert not pinna.rir("named.toml")[3].any()

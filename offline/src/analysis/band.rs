@@ -75,8 +75,9 @@ pub(super) fn measure(samples: &[f32], extent: &Extent, bands: &[Band]) -> (Vec<
         return (bands.iter().map(|band| band.free_field(samples, extent)).collect(), false);
     }
     let energies = energies(samples, extent, bands);
-    let fade =
-        |(band, energy): (&Band, &Vec<f64>)| floor::fade(energy, band.width_hz * band.seconds());
+    let fade = |(band, energy): (&Band, &Vec<f64>)| {
+        floor::fade(energy, band.width_hz * band.seconds()).filter(|&cut| band.may_end(energy, cut))
+    };
     let fades: Vec<_> = bands.iter().zip(&energies).map(fade).collect();
     // A narrow band fluctuates too much to show a fade that the others agree on.
     let mut seen: Vec<_> = fades.iter().flatten().copied().collect();
@@ -84,6 +85,7 @@ pub(super) fn measure(samples: &[f32], extent: &Extent, bands: &[Band]) -> (Vec<
     let faded = 3 * seen.len() > bands.len();
     let common = faded.then(|| seen[seen.len() / 2]);
     let trace = |((band, energy), fade): ((&Band, &Vec<f64>), Option<usize>)| {
+        let common = common.filter(|&cut| band.may_end(energy, cut));
         let natural = &energy[..fade.into_iter().chain(common).min().unwrap_or(energy.len())];
         band.trace(natural).unwrap_or_else(Trace::unusable)
     };
@@ -163,13 +165,21 @@ impl Band {
         Trace { readings, ..Trace::unusable(Reason::FreeField) }
     }
 
+    fn floor(&self, energy: &[f64]) -> Option<Floor> {
+        Floor::find(energy, ((0.01 + 0.8 / self.centre_hz) / self.seconds()) as usize)
+    }
+
+    /// Whether all from a step on may be a fade.
+    fn may_end(&self, energy: &[f64], cut: usize) -> bool {
+        self.floor(&energy[..cut]).is_none_or(|floor| floor.explains(energy, cut))
+    }
+
     fn trace(&self, energy: &[f64]) -> Result<Trace, Reason> {
         if !self.is_excited {
             return Err(Reason::NotExcited);
         }
         let seconds = self.seconds();
-        let window = ((0.01 + 0.8 / self.centre_hz) / seconds) as usize;
-        let floor = Floor::find(energy, window).ok_or(Reason::NoDecay)?;
+        let floor = self.floor(energy).ok_or(Reason::NoDecay)?;
         let mut clean: Vec<_> = energy[..floor.crossing].iter().map(|e| e - floor.noise).collect();
         clean.push(floor.tail);
         let total: f64 = clean.iter().sum();

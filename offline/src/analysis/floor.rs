@@ -29,6 +29,42 @@ impl Floor {
     /// There is none unless a decay stands 10 dB above the last tenth. `window` is a first guess at
     /// the steps that smooth the envelope.
     pub fn find(energy: &[f64], window: usize) -> Option<Self> {
+        let smooth = Self::of_decay(energy, window);
+        match smooth {
+            Some(floor) if floor.fits(energy, window) => smooth,
+            _ if has_lulls(energy, window) => Self::of_echoes(energy, window),
+            _ => smooth,
+        }
+    }
+
+    /// Whether its noise is steady, and its decay no louder than the sound before the crossing.
+    fn fits(&self, energy: &[f64], window: usize) -> bool {
+        let (decay, noise) = energy.split_at(self.crossing);
+        let is_steady = quantile(noise, window, 0.5).is_none_or(|median| self.noise < 4.0 * median);
+        let late = &decay[decay.len() * 3 / 4..];
+        let foretold = self.tail * (late.len() as f64 / self.lifetime).exp_m1();
+        let ratio = foretold / late.iter().sum::<f64>();
+        is_steady && (0.25..4.0).contains(&ratio) && self.lifetime < decay.len() as f64
+    }
+
+    /// For late sound that comes in bursts, as along a corridor. Over a third of the whole, they even out.
+    fn of_echoes(energy: &[f64], window: usize) -> Option<Self> {
+        let third = energy.len() / 3;
+        let (middle, last) = energy[energy.len() - 2 * third..].split_at(third);
+        let kept = mean(last) / mean(middle);
+        // Any noise shows in the lulls. It is left in, and counts against the range.
+        let noise = quantile(last, window, 0.25)? * energy.len() as f64;
+        let tail = last.iter().sum::<f64>() * kept / (1.0 - kept) + noise;
+        let lifetime = -(third as f64) / kept.ln();
+        (kept < 0.5 && tail.is_normal()).then_some(Self {
+            noise: 0.0,
+            crossing: energy.len(),
+            tail,
+            lifetime,
+        })
+    }
+
+    fn of_decay(energy: &[f64], window: usize) -> Option<Self> {
         let last_tenth = energy.len() * 9 / 10;
         // The level of the end bounds the fit. Only what the decay cannot explain of it is noise.
         let (mut level, mut noise) = (mean(&energy[last_tenth..]), 0.0);
@@ -49,6 +85,16 @@ impl Floor {
         let crossing = (decay.reaches(noise) as usize).min(energy.len());
         let floor = Self { noise, crossing, tail: decay.after(crossing), lifetime: decay.lifetime };
         (crossing > 0 && floor.tail.is_normal()).then_some(floor)
+    }
+
+    /// Whether what follows a cut could be this decay, turned down. If it is louder than the decay
+    /// and the noise would have been, the cut was only a lull between arrivals.
+    pub fn explains(&self, energy: &[f64], cut: usize) -> bool {
+        /// Room for a narrow band's scatter, and for that of the fit.
+        const SLACK: f64 = 2.0;
+        let decay = self.tail * (-((cut - self.crossing) as f64) / self.lifetime).exp();
+        let rest = &energy[cut..];
+        rest.iter().sum::<f64>() <= SLACK * (decay + self.noise * rest.len() as f64)
     }
 }
 
@@ -179,6 +225,24 @@ pub(super) fn mean(values: &[f64]) -> f64 {
 
 fn windows(energy: &[f64], window: usize) -> Vec<f64> {
     energy.chunks_exact(window.max(1)).map(mean).collect()
+}
+
+/// The mean of the window that a share of the windows are quieter than.
+fn quantile(energy: &[f64], window: usize, share: f64) -> Option<f64> {
+    let mut means = windows(energy, window);
+    means.sort_by(f64::total_cmp);
+    means.get((share * means.len() as f64) as usize).copied()
+}
+
+/// Whether the level climbs back by 15 dB more than once, which no decay or noise does.
+fn has_lulls(energy: &[f64], window: usize) -> bool {
+    let means = windows(energy, window.max(energy.len() / (2 * FADE_WINDOWS)));
+    let (mut least, mut rises) = (f64::INFINITY, 0);
+    for &mean in means.iter().skip(loudest(&means)) {
+        let has_risen = mean > 32.0 * least;
+        (least, rises) = if has_risen { (mean, rises + 1) } else { (least.min(mean), rises) };
+    }
+    rises > 1
 }
 
 fn loudest(means: &[f64]) -> usize {

@@ -4,6 +4,7 @@
 //! its clip convolved with this.
 
 mod page;
+mod start;
 
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -84,6 +85,9 @@ pub fn in_memory(
     let all = stems::channels_in_memory(&compiled, request.stems)
         .map_err(|why| scene.error("output", format!("{why}; use fewer channels")))?;
     let (listener, source) = (compiled.controller.listener(0.0), compiled.voices[0].stance(0.0));
+    if let Some(source) = source {
+        start::check(scene, source.position.distance(listener.position), backend)?;
+    }
     let receivers = match (&scene.output.positions, scene.output.kind) {
         (Some(positions), _) => positions.iter().map(|&at| at.into()).collect(),
         (_, OutputKind::Binaural) => vec![Placement::EAR * DVec3::Y, -Placement::EAR * DVec3::Y],
@@ -119,7 +123,6 @@ pub fn in_memory(
     let mut run = Stems::new(scene, compiled, request.stems, backend)?;
     response.buffer =
         driver::collect(all, run.schedule, backend, progress, |block| run.pull(block))?;
-    response.check_start(run.lead_in()).map_err(|why| scene.error("source[0].position", why))?;
     let is_walled =
         response.room.is_some() || !(scene.obstacles.is_empty() && scene.spaces.is_empty());
     if is_walled && response.buffer.samples().iter().all(|&sample| sample == 0.0) {
@@ -130,28 +133,6 @@ pub fn in_memory(
 }
 
 impl Response {
-    /// Refuses a response that lost too much of its direct sound, as `lead_in`, before frame 0. An
-    /// ear hears a source beside it sooner than the head's centre does.
-    fn check_start(&self, lead_in: f64) -> Result<(), String> {
-        /// The direct sound of a source that is near enough to lose any is over by then.
-        const DIRECT_SECONDS: f64 = 0.005;
-        /// The share of it that may be lost: 0.5 dB.
-        const BEARABLE: f64 = 0.11;
-        /// Under this share of the whole response, a loss is rounding.
-        const NEGLIGIBLE: f64 = 1e-4;
-        let (whole, direct) = (self.whole(), DIRECT_SECONDS * f64::from(self.sample_rate));
-        let kept = whole.slice(0..whole.frames().min(direct as usize)).energy();
-        let share = lead_in / (lead_in + kept);
-        if share > BEARABLE && lead_in > NEGLIGIBLE * whole.energy() {
-            return Err(format!(
-                "it is so near the listener that {:.0} % of its direct sound would come before \
-                 frame 0, and be lost; place it at least 0.2 m away",
-                100.0 * share
-            ));
-        }
-        Ok(())
-    }
-
     /// What a SOFA file must say of it besides the positions.
     fn attributes(&self) -> Vec<(&str, &str)> {
         let room = [("RoomType", "reverberant"), ("RoomDescription", "Simulated")];

@@ -78,9 +78,19 @@ impl Measured {
     fn decay(&mut self, scene: &Scene, response: &Buffer) {
         let is_binaural = scene.output.kind == OutputKind::Binaural;
         let layout = if is_binaural { Layout::Binaural } else { Layout::Separate };
-        let channels = response.block().select(0..heard(scene, response));
+        // In an integer format, an LFE holds dither.
+        let speakers = scene
+            .output
+            .speaker_layout()
+            .ok()
+            .filter(|_| scene.output.kind == OutputKind::Speakers);
+        let is_lfe =
+            |channel: usize| speakers.as_ref().is_some_and(|all| all.angles()[channel].is_none());
+        let channels = (0..heard(scene, response)).filter(|&channel| !is_lfe(channel));
+        let channels =
+            Buffer::from_channels(&Vec::from_iter(channels.map(|n| response.channel(n))));
         let options = Options { layout, ..Options::default() };
-        let analysis = match analysis::analyze(channels, scene.sample_rate, &options) {
+        let analysis = match analysis::analyze(channels.block(), scene.sample_rate, &options) {
             Ok(analysis) => analysis,
             Err(why) => return self.notes.push(format!("the response {why}")),
         };

@@ -324,3 +324,22 @@ fn the_reverb_comes_by_the_way_that_the_sound_does() {
         assert!(later.abs_diff(300) <= 3, "{later} frames");
     }
 }
+
+#[test]
+fn microphones_on_both_sides_of_a_door_cannot_share_a_reverb() {
+    let compile = |positions: &str| {
+        let text = format!(
+            "reverb.rt60 = 0.3\noutput = {{ kind = 'microphones', positions = {positions} }}\n{ROOMS}"
+        );
+        let backend = Backend::new(Default::default()).unwrap();
+        Scene::parse(&text, "rooms.toml").unwrap().compile(&backend).map(drop)
+    };
+    assert!(compile("[[0, 0, 0], [-0.5, 0.3, 0]]").is_ok());
+    for (positions, behind) in [("[[0, 0, 0], [6, 0, 0]]", 0), ("[[6, 0, 0], [0, 0, 0]]", 1)] {
+        let error = compile(positions).unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("output.positions[{behind}]")) && error.contains("one reverb"),
+            "{error}"
+        );
+    }
+}

@@ -117,31 +117,19 @@ fn a_source_on_the_listener_or_through_the_head_is_finite_and_bounded() {
 #[test]
 fn a_response_that_would_lose_its_start_is_refused() {
     let backend = Backend::new(one_thread()).unwrap();
-    let energy = |output: &str, metres: f64, stems: bool| {
-        let text = format!(
-            "air.absorption = false\noutput = {{ {output} }}\n\
-             source = [{{ position = [0, {metres}, 0], min_distance = 1 }}]"
-        );
+    let energy = |output: &str, metres: f64| {
+        let text = format!("output.{output}\nsource = [{{ position = [0, {metres}, 0] }}]");
         let scene = Scene::parse(&text, "near.toml").unwrap();
-        let response = pinna_offline::rir::in_memory(
-            &scene,
-            pinna_offline::rir::Request { source: None, stems },
-            &backend,
-            &Unwatched,
-        );
-        response.map(|response| response.whole().energy()).map_err(|why| why.to_string())
+        let response =
+            pinna_offline::rir::in_memory(&scene, Default::default(), &backend, &Unwatched);
+        let energy = |all: &[f32]| all.iter().map(|x| (x * metres as f32).powi(2)).sum::<f32>();
+        response.map(|response| energy(response.buffer.samples())).map_err(|why| why.to_string())
     };
-    for (output, stems) in
-        [("order = 1", false), ("order = 1", true), ("decoder = 'direct'", false)]
-    {
-        assert!(energy(output, 0.01, stems).unwrap_err().contains("before frame 0"), "{output}");
+    for (output, near, far) in [("order = 1", 0.2, 0.5), ("decoder = 'direct'", 0.12, 0.25)] {
+        assert!(energy(output, near).unwrap_err().contains("before frame 0"), "{output}");
+        let [far, away] = [far, 1.0].map(|metres| energy(output, metres).unwrap());
+        assert!((far / away - 1.0).abs() < 0.03, "{output}: {far} and {away}");
     }
-    let [on, away] =
-        [0.0, 1.0].map(|metres| energy("kind = 'microphones'", metres, false).unwrap());
-    assert!((on / away - 1.0).abs() < 0.02, "{on} and {away}");
-    let [near, away] =
-        [0.2, 1.0].map(|metres| energy("decoder = 'direct'", metres, false).unwrap());
-    assert!((near / away - 1.0).abs() < 0.02, "{near} and {away}");
 }
 
 #[test]
@@ -164,7 +152,7 @@ fn a_room_with_no_crease_still_has_a_plan() {
     let backend = Backend::new(one_thread()).unwrap();
     let response = pinna_offline::rir::in_memory(&scene, Default::default(), &backend, &Unwatched);
     let page = response.unwrap().page().html();
-    let plan = page.split_once("Plan.").unwrap().0;
+    let plan = page.split_once("Plan.").unwrap().1.split_once("Elevation.").unwrap().0;
     assert!(plan.matches("<polyline").count() > 128, "each of two slices has 64 strokes");
 }
 

@@ -161,3 +161,58 @@ fn stereo_and_ambix_files_keep_their_channels() {
     assert!(energy_db(output.channel(0)) > energy_db(output.channel(1)) + 20.0);
     assert_eq!(Response::recorded(recording(3).block(), (RATE, RATE), 0).unwrap_err().name, "file");
 }
+
+#[test]
+fn an_ambix_file_keeps_its_directions_and_leans_to_no_side() {
+    let mut random = Random::new(3);
+    for order in [1, 2, 3, 5, 7] {
+        let from = pinna_spatial::sphere::unit(random.uniform(0.0, TAU), random.uniform(-1.0, 1.0));
+        let heard = |from: DVec3, panner: Arc<dyn Panner>| {
+            let gains = pinna_spatial::harmonics::sn3d(order, from).into_iter();
+            let wave = Buffer::from_channels(&Vec::from_iter(gains.map(|gain| [gain as f32])));
+            let output = play(&wave, &Receiver::Panner(panner));
+            [0, 1].map(|channel| output.channel(channel).iter().map(|&x| f64::from(x)).sum::<f64>())
+        };
+        let [left, right] = heard(from, Arc::new(Cardioids));
+        assert!(((left - right) / (left + right) - from.y).abs() < 0.01, "order {order}");
+        let [left, right] = heard(from, Arc::new(Halves));
+        let [other_left, other_right] = heard(from.with_y(-from.y), Arc::new(Halves));
+        assert!((left - other_right).abs() + (right - other_left).abs() < 1e-5, "order {order}");
+    }
+}
+
+/// Two channels that each hear only their own side, and so every order.
+struct Halves;
+
+impl Panner for Halves {
+    fn pickups(&self) -> Vec<Pickup> {
+        vec![Pickup { offset: DVec3::ZERO, channels: 0..2 }]
+    }
+
+    fn pan(&self, _: usize, direction: Vec3, _: f32, gains: &mut [f32]) -> f32 {
+        gains.copy_from_slice(&[direction.y.max(0.0), (-direction.y).max(0.0)]);
+        0.0
+    }
+}
+
+#[test]
+fn a_files_level_is_the_same_at_every_rate() {
+    let level_at = |rate: u32| {
+        let response = Response::recorded(recording(2).block(), (RATE, rate), 0).unwrap();
+        let reverb = convolution(response.at_level(-10.0).unwrap());
+        let config = Config::new(rate);
+        let mut effect =
+            ReverbEffect::new(reverb, None, &config, &Receiver::Ambisonics(1)).unwrap();
+        let (output, filter) =
+            (crate::response(&mut effect, 256), BandFilter::new(1e3, 1.0, rate).unwrap());
+        let through =
+            |taps: &[f32]| filter.apply(taps.iter().copied()).iter().map(|x| x * x).sum::<f64>();
+        let click = Vec::from_iter((0..2_000).map(|n| f32::from(n == 0)));
+        10.0 * (through(output.channel(4)) / through(&click)).log10()
+    };
+    // White up to 12 kHz, it has the whole energy in half of the band that 48 kHz carries.
+    for rate in [16_000, 48_000, 96_000] {
+        assert!((level_at(rate) - level_at(48_000)).abs() < 0.05, "{rate} Hz");
+    }
+    assert!((level_at(48_000) + 7.0).abs() < 1.0);
+}

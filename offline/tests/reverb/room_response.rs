@@ -313,6 +313,30 @@ fn a_response_lasts_as_long_as_its_own_seat_rings() {
 }
 
 #[test]
+fn a_room_with_grazing_rays_gets_as_many_as_its_decay_needs() {
+    let classroom = |seed: u32, rays: &str| {
+        let response = response(&format!(
+            "seed = {seed}\n{STILL_AIR}{MICROPHONE}listener.position = [7, 2, 1.2]
+            source = [{{ position = [2, 1.3, 1.5] }}]
+            room = {{ size = [9, 7, 3], absorption = 0.05, surfaces.ceiling.absorption = 0.9{rays} }}"
+        ));
+        let energy = response.whole().channel(0).iter().map(|&x| f64::from(x * x)).collect();
+        let t30 = pinna_acoustics::decay::DecayCurve::new(energy, 48_000).t30().unwrap();
+        (t30, response.room.unwrap().sources[0].t30_error)
+    };
+    let ((truth, _), (few, _)) = (classroom(0, ", rays = 8000000"), classroom(0, ", rays = 30000"));
+    assert!((few / truth - 1.0).abs() > 0.05, "the usual number would do: {few} for {truth}");
+    for seed in 0..3 {
+        let (t30, error) = classroom(seed, "");
+        assert!((t30 / truth - 1.0).abs() < 0.04, "{t30} for {truth}");
+        assert!(error.unwrap() <= 0.015);
+    }
+    let plain =
+        response(&format!("room = {{ size = [6, 5, 3], absorption = 0.2 }}\n{PLACES}{MICROPHONE}"));
+    assert_eq!(plain.room.unwrap().sources[0].t30_error, None);
+}
+
+#[test]
 fn a_rug_on_the_floor_absorbs_as_one_just_above_it() {
     let [on, above] = [0.0, 0.002].map(|z| {
         t30(&format!(

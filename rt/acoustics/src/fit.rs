@@ -2,12 +2,11 @@
 
 use glam::DVec3;
 use pinna_dsp::Bands;
-use pinna_dsp::bands::{BANDS, CENTRES_HZ, between};
+use pinna_dsp::bands::CENTRES_HZ;
 use pinna_dsp::random::Random;
-use pinna_dsp::units::power_to_db;
 
-use crate::decay::DecayCurve;
-use crate::probe::{Pilot, remaining};
+use crate::probe::Pilot;
+use crate::t30::{left_out, octave_t30, standard_error};
 use crate::trace::{Echogram, Emitter, Job, Sphere, TraceError, Tracer};
 use crate::{Geometry, Material, Medium};
 
@@ -204,20 +203,11 @@ struct Meter<'a> {
 }
 
 impl Meter<'_> {
-    /// The standard error of the times as a share of them, by the jackknife; the largest of the goals'.
+    /// The standard error of the times as a share of them; the largest of the goals'.
     fn spread(&self, batches: &[Echogram]) -> f64 {
-        let count = batches.len() as f64;
-        let without = |left_out: usize| {
-            let others = batches[..left_out].iter().chain(&batches[left_out + 1..]);
-            Bands(octave_t30(&Echogram::sum(others), self.medium).map(|time| time.unwrap_or(0.0)))
-        };
-        let times: Vec<_> = (0..batches.len()).map(without).collect();
-        let variance = |goal: &Goal| {
-            let shares = times.iter().map(|&times| goal.of(times) / goal.asked);
-            let mean = shares.clone().sum::<f64>() / count;
-            shares.map(|share| (share - mean).powi(2)).sum::<f64>() * (count - 1.0) / count
-        };
-        self.goals.iter().map(variance).fold(0.0, f64::max).sqrt()
+        let times = left_out(batches, self.medium);
+        let error = |goal: &Goal| standard_error(&times, |times| goal.of(times) / goal.asked);
+        self.goals.iter().map(error).fold(0.0, f64::max)
     }
 
     /// The room at a mean loss for each goal, traced for that many seconds, and what each batch of
@@ -265,41 +255,6 @@ impl Meter<'_> {
         let rays = rays * batches.len() as u32;
         Ok((Fitted { geometry, exponents, t30, rays }, batches.iter().map(Echogram::sum).collect()))
     }
-}
-
-/// The T30 that octave filters find in a response with this echogram. An octave is slower than its
-/// centre where the decay changes across it, as the air's does.
-fn octave_t30(echogram: &Echogram, medium: &Medium) -> [Option<f64>; BANDS] {
-    let bins_a_second = (medium.speed_of_sound / echogram.metres_a_bin()).round() as u32;
-    let logs = remaining(echogram, medium)
-        .map(|band| Vec::from_iter(band.iter().map(|x| x.max(1e-30).ln() as f32)));
-    let losses = CENTRES_HZ.map(|hz| medium.loss(hz));
-    CENTRES_HZ.map(|centre| {
-        // The skirts count too: a slower neighbour comes through them, 26 dB down.
-        let points =
-            [-1.5, -1.0, -0.75, -0.5, -0.25, 0.0, 0.25, 0.5, 0.75, 1.0, 1.5].map(|octaves: f64| {
-                let (ratio, hz) = (octaves.exp2(), centre * octaves.exp2());
-                let (band, share) = between(hz);
-                // The width that the point stands for, through a Butterworth filter of fourth order.
-                let width = if octaves.abs() < 1.0 { 1.0 } else { 0.5 + octaves.abs() };
-                let weight = width * ratio / (1.0 + (2.0 * (ratio - 1.0 / ratio).powi(2)).powi(4));
-                let air = medium.loss(hz) - (1.0 - share) * losses[band] - share * losses[band + 1];
-                (band, share as f32, weight.ln() as f32, (air * echogram.metres_a_bin()) as f32)
-            });
-        let energy = |bin: usize| {
-            let part = |&(band, share, weight, air): &(usize, f32, f32, f32)| {
-                ((1.0 - share) * logs[band][bin] + share * logs[band + 1][bin] + weight
-                    - air * bin as f32)
-                    .exp()
-            };
-            f64::from(points.iter().map(part).sum::<f32>())
-        };
-        let (whole, mut levels) = (energy(0), Vec::new());
-        while levels.len() < logs[0].len() && levels.last().is_none_or(|&level| level >= -35.0) {
-            levels.push(power_to_db(energy(levels.len()) / whole));
-        }
-        DecayCurve::from_levels(levels, bins_a_second).t30()
-    })
 }
 
 /// Seats spread evenly through the space that `start` is in, by a walk along random chords. As

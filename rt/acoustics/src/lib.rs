@@ -15,7 +15,9 @@ mod medium;
 mod mesh;
 mod mirror;
 mod probe;
+mod settle;
 mod survey;
+mod t30;
 pub mod tail;
 pub mod trace;
 
@@ -29,4 +31,5 @@ pub use material::{Material, MaterialError};
 pub use medium::Medium;
 pub use mesh::Mesh;
 pub use probe::{Pilot, Whereabouts};
+pub use settle::{Rough, Settled};
 pub use survey::Survey;

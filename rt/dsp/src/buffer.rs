@@ -188,11 +188,6 @@ impl<'a> Block<'a> {
         let (offset, layout) = self.layout.part(channels, 0..self.frames());
         Self { samples: &self.samples[offset..], layout }
     }
-
-    /// The sum of the squares of all its samples.
-    pub fn energy(self) -> f64 {
-        self.iter().flatten().map(|&sample| f64::from(sample).powi(2)).sum()
-    }
 }
 
 /// Borrowed planar audio that can be written.

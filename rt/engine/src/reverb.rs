@@ -8,7 +8,7 @@ use pinna_dsp::random::Random;
 use pinna_dsp::reverb::{Field, Reflections, Reverb, STREAMS, Tail};
 use pinna_dsp::{Block, BlockMut, Buffer, Fault, Node, Parameter};
 use pinna_spatial::harmonics::{self, MAX_ORDER};
-use pinna_spatial::sphere::lattice;
+use pinna_spatial::sphere::{lattice, mirrored};
 
 use crate::envelope::{Envelope, Follower};
 use crate::error::{require, within};
@@ -237,8 +237,8 @@ impl<'a> Stage<'a> {
             }
             // As many waves as channels: then a diffuse field keeps its energy at any spacing.
             (Field::Ambix(order), _) => {
-                let count = field.channels();
-                let matrix = orthogonal_harmonics(order, count);
+                let (count, waves) = (field.channels(), mirrored(order));
+                let matrix = orthogonal_harmonics(order, &waves);
                 let tap = |index: usize| {
                     let (channel, wave) = (index / count, index % count);
                     let gain =
@@ -246,7 +246,7 @@ impl<'a> Stage<'a> {
                     Tap { gain: gain as f32, ..plain(channel, wave) }
                 };
                 let decoder = Taps::new(count, count, &Vec::from_iter((0..count * count).map(tap)));
-                let waves = lattice(count).enumerate();
+                let waves = waves.into_iter().enumerate();
                 (Some(decoder), waves.flat_map(|(n, from)| self.wave(n, from, 1.0, 0.0)).collect())
             }
         }
@@ -264,7 +264,8 @@ impl<'a> Stage<'a> {
         };
         let mut taps = Vec::new();
         if let Receiver::Ambisonics(order) = *self.receiver {
-            for (output, row) in orthogonal_harmonics(order, count).row_iter().enumerate() {
+            let waves = Vec::from_iter(lattice(count));
+            for (output, row) in orthogonal_harmonics(order, &waves).row_iter().enumerate() {
                 taps.extend(row.iter().enumerate().map(|(wave, weight)| {
                     let (input, sign, delay) = source(wave);
                     Tap { input, output, gain: (sign * weight * diffuse_rms(output)) as f32, delay }
@@ -303,18 +304,24 @@ fn diffuse_rms(channel: usize) -> f64 {
     ((2 * harmonics::order_of(channel) + 1) as f64).sqrt().recip()
 }
 
-/// The matrix with orthonormal rows that is nearest to the harmonics of a lattice of waves, and
-/// whose first row is constant. The harmonics themselves are orthogonal only on many more points.
-fn orthogonal_harmonics(order: usize, waves: usize) -> DMatrix<f64> {
-    let gains = lattice(waves).flat_map(|direction| harmonics::sn3d(order, direction));
-    let mut matrix = DMatrix::from_iterator(harmonics::channels(order), waves, gains);
-    for (channel, mut row) in matrix.row_iter_mut().enumerate().skip(1) {
-        row.add_scalar_mut(-row.mean());
+/// A matrix with orthonormal rows that are near to the harmonics of some waves. The harmonics
+/// themselves are orthogonal only on many more points. Each order yields to those below it, so the
+/// pressure is exact, and so is a microphone's pattern if the waves are spread evenly.
+fn orthogonal_harmonics(order: usize, waves: &[DVec3]) -> DMatrix<f64> {
+    let gains = waves.iter().flat_map(|&direction| harmonics::sn3d(order, direction));
+    let mut matrix = DMatrix::from_iterator(harmonics::channels(order), waves.len(), gains);
+    for (channel, mut row) in matrix.row_iter_mut().enumerate() {
         row /= diffuse_rms(channel);
     }
-    let gram = (&matrix * matrix.transpose()).symmetric_eigen();
-    let scales = DMatrix::from_diagonal(&gram.eigenvalues.map(|value| value.sqrt().recip()));
-    &gram.eigenvectors * scales * gram.eigenvectors.transpose() * matrix
+    for rows in [0..1, 1..4, 4..matrix.nrows()].into_iter().filter(|rows| !rows.is_empty()) {
+        let (lower, own) = (matrix.rows_range(..rows.start), matrix.rows_range(rows.clone()));
+        let rest = own - own * lower.transpose() * lower;
+        let gram = (&rest * rest.transpose()).symmetric_eigen();
+        let scales = DMatrix::from_diagonal(&gram.eigenvalues.map(|value| value.sqrt().recip()));
+        let nearest = &gram.eigenvectors * scales * gram.eigenvectors.transpose() * rest;
+        matrix.rows_range_mut(rows).copy_from(&nearest);
+    }
+    matrix
 }
 
 #[cfg(test)]
@@ -324,12 +331,10 @@ mod tests {
     #[test]
     fn the_matrices_are_orthogonal_and_keep_the_pressure() {
         for order in 1..=MAX_ORDER {
-            for waves in [harmonics::channels(order), if order > 3 { 64 } else { 16 }] {
-                let matrix = orthogonal_harmonics(order, waves);
-                assert!((&matrix * matrix.transpose()).is_identity(1e-6), "{order}, {waves}");
-                assert!(
-                    matrix.row(0).iter().all(|x| (x * (waves as f64).sqrt() - 1.0).abs() < 1e-6)
-                );
+            for waves in [mirrored(order), lattice(if order > 3 { 64 } else { 16 }).collect()] {
+                let (matrix, count) = (orthogonal_harmonics(order, &waves), waves.len() as f64);
+                assert!((&matrix * matrix.transpose()).is_identity(1e-6), "{order}, {count}");
+                assert!(matrix.row(0).iter().all(|x| (x * count.sqrt() - 1.0).abs() < 1e-6));
             }
         }
     }

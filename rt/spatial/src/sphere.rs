@@ -5,6 +5,9 @@ use std::f64::consts::PI;
 use glam::DVec3;
 use nalgebra::DMatrix;
 
+/// In radians: pi (3 - sqrt 5).
+const GOLDEN_ANGLE: f64 = 2.399_963_229_728_653;
+
 /// The unit vector at an azimuth (from ahead towards the left) and an elevation, in radians.
 pub fn unit(azimuth: f64, elevation: f64) -> DVec3 {
     let ((sin, cos), (z, flat)) = (azimuth.sin_cos(), elevation.sin_cos());
@@ -16,9 +19,39 @@ pub fn lattice(count: usize) -> impl Iterator<Item = DVec3> {
     (0..count).map(move |index| {
         let k = index as f64 + 0.5;
         let z = 1.0 - 2.0 * k / count as f64;
-        let (flat, (sin, cos)) = ((1.0 - z * z).sqrt(), (k * PI * (3.0 - 5f64.sqrt())).sin_cos());
+        let (flat, (sin, cos)) = ((1.0 - z * z).sqrt(), (k * GOLDEN_ANGLE).sin_cos());
         DVec3::new(cos * flat, sin * flat, z)
     })
+}
+
+/// As many directions as an order has harmonics, spread evenly, and their own mirror image from left
+/// to right. As `order + 1` more harmonics are even in y than odd, that many lie in the median plane.
+pub fn mirrored(order: usize) -> Vec<DVec3> {
+    const STEPS: usize = 100;
+    let (count, pairs) = ((order + 1).pow(2), order * (order + 1) / 2);
+    let around_y = |angle: f64, y: f64| {
+        let (flat, (sin, cos)) = ((1.0 - y * y).sqrt(), angle.sin_cos());
+        DVec3::new(cos * flat, y, sin * flat)
+    };
+    let left = (0..pairs)
+        .map(|n| around_y(n as f64 * GOLDEN_ANGLE, 1.0 - (2 * n + 1) as f64 / count as f64));
+    let median = (0..=order).map(|n| around_y(PI * (2 * n + 1) as f64 / (order + 1) as f64, 0.0));
+    let with_right = |half: Vec<DVec3>| {
+        let right = half[..pairs].iter().map(|&point| point * DVec3::new(1.0, -1.0, 1.0));
+        [half.clone(), right.collect()].concat()
+    };
+    let mut points = with_right(left.chain(median).collect());
+    // They repel each other as charges do (Thomson, 1904).
+    for _ in 0..STEPS {
+        let pushed = |(index, &point): (usize, &DVec3)| {
+            let away = points.iter().map(|&other| point - other).filter(|&way| way != DVec3::ZERO);
+            let force: DVec3 = away.map(|way| way / way.length().powi(3)).sum();
+            let to = point + force.reject_from_normalized(point) * (2.0 / (count as f64).powf(1.5));
+            if index < pairs { to } else { to.with_y(0.0) }.normalize()
+        };
+        points = with_right(points[..count - pairs].iter().enumerate().map(pushed).collect());
+    }
+    points
 }
 
 /// Directions and weights that give the exact mean of any polynomial up to degree `2 order + 1`:

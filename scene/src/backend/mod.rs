@@ -3,7 +3,7 @@
 mod ahead;
 mod cost;
 mod settings;
-mod tracing;
+pub(crate) mod tracing;
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};

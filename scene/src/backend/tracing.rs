@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use pinna_accel::GpuTracer;
+use pinna_acoustics::Geometry;
 use pinna_acoustics::trace::{CpuTracer, Plan, Tally, TraceError, Tracer};
 
 use super::{Backend, Choice, Pace};
@@ -13,9 +14,6 @@ use super::{Backend, Choice, Pace};
 const WORTH_A_CARD: f64 = 10.0;
 /// Fewer rays leave most of a card idle, however long they are.
 const FEWEST_RAYS: u32 = 1 << 15;
-/// One core's seconds for a bounce.
-const IN_A_BOX: f64 = 5e-9;
-const IN_A_MESH: f64 = 70e-9;
 
 /// The tracer on the GPU, and where rays have run.
 #[derive(Default)]
@@ -67,6 +65,11 @@ impl Tracer for Chooser {
     }
 }
 
+/// One core's seconds for a bounce. It is a fixed figure, so that no result depends on a timing.
+pub(crate) fn bounce_seconds(geometry: &Geometry) -> f64 {
+    if geometry.shoebox_size().is_some() { 5e-9 } else { 70e-9 }
+}
+
 /// Estimates the bounces from the mean absorption, and from the free path 4V/S of the bounding box.
 fn is_large(plan: &Plan<'_>) -> bool {
     let (geometry, [low, high]) = (plan.geometry, plan.geometry.bounds());
@@ -75,17 +78,17 @@ fn is_large(plan: &Plan<'_>) -> bool {
     let kept: f64 = kept.zip(geometry.areas()).map(|(kept, area)| f64::from(kept) * area).sum();
     let until_spent = f64::from(Plan::FLOOR).ln() / (kept / area).ln().min(-1e-9);
     let until_late = f64::from(plan.reach) * area / (4.0 * (high - low).element_product());
-    let each = if geometry.shoebox_size().is_some() { IN_A_BOX } else { IN_A_MESH };
     plan.rays >= FEWEST_RAYS
-        && f64::from(plan.rays) * until_spent.min(until_late) * each > WORTH_A_CARD
+        && f64::from(plan.rays) * until_spent.min(until_late) * bounce_seconds(geometry)
+            > WORTH_A_CARD
 }
 
 #[cfg(test)]
 mod tests {
     use glam::DVec3;
     use pinna_accel::testing::gpu_or_skip;
+    use pinna_acoustics::Material;
     use pinna_acoustics::trace::{Emitter, Job};
-    use pinna_acoustics::{Geometry, Material};
 
     use super::*;
     use crate::backend::Settings;

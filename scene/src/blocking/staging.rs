@@ -87,8 +87,11 @@ impl Blocking {
         executor::for_each(&*config.executor, &mut points, |_, (member, point)| {
             place.listen(member, point.trajectory.position(0.0), config.listener.stance(0.0));
             point.set_heard(member.memories[0].heard());
-            point.paths = member.heard().0;
+            (point.paths, point.reverb_gains) = member.heard();
         });
+        if scene.has_reverb() && scene.listener.trajectory.is_none() {
+            points.iter().try_for_each(|(member, _)| member.check_send())?;
+        }
         let members = points.into_iter().map(|(member, _)| member).collect();
         Ok(Some(Self { place, members, zones }))
     }
@@ -171,7 +174,27 @@ impl Place {
 }
 
 impl Member {
-    /// Its paths, and the gains of its send, which the first pickup hears.
+    /// Refuses microphones that ought to hear its reverb at different levels, as on either side of
+    /// a door. A source has only one send.
+    fn check_send(&self) -> Result<(), SceneError> {
+        /// The ratio of energies at which one send stops standing for all: 3 dB.
+        const APART: f64 = 2.0;
+        let energy = |memory: &Memory| memory.heard().send.0.iter().map(|gain| gain * gain).sum();
+        let mut spots: Vec<(f64, usize)> = self.memories.iter().map(energy).zip(0..).collect();
+        spots.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let ((least, quiet), (most, loud)) = (spots[0], spots[spots.len() - 1]);
+        if most <= APART * least {
+            return Ok(());
+        }
+        let message = format!(
+            "less of the reverb of `source[{}]` gets here than to `positions[{loud}]`, but all \
+             microphones share one reverb; give each side its own scene, or use a [room]",
+            self.index
+        );
+        Err(SceneError::new(format_args!("output.positions[{quiet}]"), message))
+    }
+
+    /// Its paths, and the gains of its send: the RMS over the spots.
     fn heard(&self) -> (Vec<Path>, Bands) {
         let paths = self.memories.iter().enumerate().flat_map(|(spot, memory)| {
             let pickup = (self.memories.len() > 1).then_some(spot);
@@ -181,7 +204,9 @@ impl Member {
                 ..route.into()
             })
         });
-        (paths.collect(), self.memories[0].heard().send)
+        let sends = self.memories.iter().map(|memory| memory.heard().send);
+        let sum = sends.fold(Bands::default(), |sum, send| sum.zip(send, |sum, x| sum + x * x));
+        (paths.collect(), sum.map(|sum| (sum / self.memories.len() as f64).sqrt()))
     }
 }
 

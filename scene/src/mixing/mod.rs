@@ -77,10 +77,7 @@ pub fn build(
         let count = scene.buses.len();
         return Err(SceneError::new("bus", format!("there are {count}; the most is {MAX_BUSES}")));
     }
-    if scene.reverb.is_none()
-        && scene.zones.is_empty()
-        && scene.buses.iter().all(|bus| bus.reverb.is_none())
-    {
+    if !scene.has_reverb() {
         for (index, source) in scene.sources.iter().enumerate() {
             unused(&[("reverb_db", source.reverb_db.is_some())], "in a scene without a reverb")
                 .map_err(|error| error.inside(format_args!("source[{index}]")))?;
@@ -181,4 +178,12 @@ fn read_response(context: &Context<'_>, file: &Path) -> Result<Audio, SceneError
         return Err(FileError::new(&path, why)).at("file");
     }
     Ok(audio)
+}
+
+impl crate::Scene {
+    pub(crate) fn has_reverb(&self) -> bool {
+        self.reverb.is_some()
+            || !self.zones.is_empty()
+            || self.buses.iter().any(|bus| bus.reverb.is_some())
+    }
 }

@@ -11,6 +11,7 @@ use pinna_dsp::memo::Memo;
 use super::{Part, Room, geometry};
 use crate::SceneError;
 use crate::backend::Choice;
+use crate::backend::tracing::bounce_seconds;
 use crate::compile::Context;
 use crate::error::{AtKey, unused, within};
 
@@ -167,6 +168,18 @@ impl Acoustics {
             still / 2
         };
         self.rays.unwrap_or((8 * usual / self.sources.max(8) as u32).max(usual / 4))
+    }
+
+    /// The most rays that a source at rest may take for its decay to settle, unless the scene has
+    /// said how many. In the open there is no decay to settle.
+    pub(super) fn most_rays(&self, pilot: &Pilot, receivers: usize) -> Option<u32> {
+        /// One core's seconds, for all sources together.
+        const SECONDS: f64 = 2.0;
+        /// The seconds that each receiver adds to a bounce.
+        const COUNTING: f64 = 1e-9;
+        let bounce = bounce_seconds(&self.geometry) + COUNTING * receivers as f64;
+        let most = SECONDS / (self.sources as f64 * pilot.bounces.max(1.0) * bounce);
+        (self.rays.is_none() && !self.open_air).then_some(most as u32)
     }
 }
 

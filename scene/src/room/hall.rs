@@ -5,7 +5,7 @@ use std::sync::Arc;
 use glam::{DMat3, DVec3};
 use pinna_acoustics::tail::{self, Noise, Synthesis};
 use pinna_acoustics::trace::{Echogram, Emitter, Job, Plan, Sphere, Traced, Tracer};
-use pinna_acoustics::{Images, Pilot};
+use pinna_acoustics::{Images, Pilot, Rough};
 use pinna_dsp::bands::BANDS;
 use pinna_dsp::random::Random;
 use pinna_dsp::{Bands, Buffer, Executor, executor};
@@ -58,6 +58,9 @@ pub(super) struct Pair {
 pub(super) struct Rays {
     pub traced: Traced,
     pub spheres: Vec<usize>,
+    pub count: u32,
+    /// The standard error of T30 as a share of it, if more rays were needed to settle it.
+    pub t30_error: Option<f64>,
 }
 
 impl Speaker {
@@ -115,47 +118,67 @@ impl Hall {
             return Ok(None);
         }
         let (receivers, spheres) = self.spheres(&self.positions(pair), speaker.radius);
-        let job = Job {
+        let traced = self.tracer.trace(&self.job(speaker, pair, &receivers)).at("room")?;
+        Ok(Some(Rays { traced, spheres, count: speaker.rays, t30_error: None }))
+    }
+
+    fn job<'a>(&'a self, speaker: &Speaker, pair: &Pair, receivers: &'a [Sphere]) -> Job<'a> {
+        Job {
             geometry: &self.room.geometry,
             source: speaker.emitter(pair),
-            receivers: &receivers,
+            receivers,
             rays: speaker.rays,
             seed: speaker.seed,
             image_order: Some(self.room.image_order),
             metres_a_bin: self.synthesis.metres_a_bin(),
             bins: speaker.bins,
-        };
-        Ok(Some(Rays { traced: self.tracer.trace(&job).at("room")?, spheres }))
+        }
     }
 
     /// Like [`Self::trace`], and adds bins if a pickup would be cut off. The pilot's few rays miss
-    /// the rare ones that carry the end of the decay, as along a corridor.
+    /// the rare ones that carry the end of the decay, as along a corridor. Given `most_rays` for a
+    /// number of receivers, it also adds rays until the decay has settled.
     pub fn trace_whole(
         &self,
         speaker: &mut Speaker,
         pair: &Pair,
+        most_rays: impl Fn(usize) -> Option<u32>,
     ) -> Result<Option<Rays>, SceneError> {
-        let (planned, floor) = (speaker.bins, f64::from(Plan::FLOOR));
+        let (planned, floor, medium) = (speaker.bins, f64::from(Plan::FLOOR), &self.room.medium);
         let most = planned.max((Pilot::LONGEST_SECONDS * Synthesis::BINS_A_SECOND) as usize);
-        let mut bins = planned;
-        loop {
-            bins = most.min(2 * bins);
-            let Some(mut rays) = self.trace(&Speaker { bins, ..speaker.clone() }, pair)? else {
-                return Ok(None);
-            };
-            let echograms = &mut rays.traced.echograms;
+        let needed = |rays: &Rays| {
             let until = |share: f64| {
-                let each = echograms.iter().map(|each| each.bins_until(share, &self.room.medium));
+                let each = rays.traced.echograms.iter().map(|each| each.bins_until(share, medium));
                 each.max().unwrap_or(0)
             };
             // With 6 dB of slack, an ordinary room's length does not hang on the back end.
-            let needed = if until(4.0 * floor) > planned { until(floor) } else { planned };
-            if needed == planned || needed < bins * 9 / 10 || bins == most {
-                echograms.iter_mut().for_each(|echogram| echogram.truncate(needed));
-                speaker.bins = needed;
-                return Ok(Some(rays));
+            if until(4.0 * floor) > planned { until(floor) } else { planned }
+        };
+        let mut rays = loop {
+            speaker.bins = most.min(2 * speaker.bins);
+            let Some(rays) = self.trace(speaker, pair)? else {
+                speaker.bins = planned;
+                return Ok(None);
+            };
+            let bins = needed(&rays);
+            if bins == planned || bins < speaker.bins * 9 / 10 || speaker.bins == most {
+                break rays;
             }
+        };
+        let echograms = &rays.traced.echograms;
+        if let Some(limit) = most_rays(echograms.len()).filter(|&limit| limit / 2 > speaker.rays)
+            && let Some(rough) = Rough::among(echograms, medium)
+        {
+            let receivers = self.spheres(&self.positions(pair), speaker.radius).0;
+            let job =
+                Job { bins: most.min(2 * speaker.bins), ..self.job(speaker, pair, &receivers) };
+            let settled = rough.settle(&job, limit, medium, &*self.tracer).at("room")?;
+            (rays.traced, rays.t30_error) = (settled.traced, Some(settled.t30_error));
+            rays.count = settled.rays;
         }
+        speaker.bins = needed(&rays);
+        rays.traced.echograms.iter_mut().for_each(|echogram| echogram.truncate(speaker.bins));
+        Ok(Some(rays))
     }
 
     /// The pickups, by number, that neither images nor rays reach.
@@ -223,7 +246,7 @@ impl Hall {
             }
             let Some(noise) = &noise else { return };
             let mut echogram = match rays {
-                Some(Rays { traced, spheres }) => traced.echograms[spheres[index]].clone(),
+                Some(Rays { traced, spheres, .. }) => traced.echograms[spheres[index]].clone(),
                 None => Echogram::silent(self.synthesis.metres_a_bin(), speaker.bins),
             };
             for (images, band) in others

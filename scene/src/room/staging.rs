@@ -47,6 +47,8 @@ pub struct SourceSounding {
     pub images: Vec<Image>,
     /// The rays in each of its responses.
     pub rays: u32,
+    /// The standard error that they leave in T30, as a share of it, where the usual number was too few.
+    pub t30_error: Option<f64>,
     /// What they found. Only the first echogram is kept.
     pub traced: Option<Traced>,
 }
@@ -430,13 +432,18 @@ impl Stage<'_> {
             if has_tail { size.map_err(why).at("room") } else { Ok(()) }
         };
         check_size(&speaker)?;
-        let rays = hall.trace_whole(&mut speaker, &pair)?;
+        // Live, the sound should start at once; in motion, many responses are heard together.
+        let settles = is_still && self.context.backend.settings().pace == Pace::Offline;
+        let most_rays = |receivers| room.most_rays(&pilot, receivers).filter(|_| settles);
+        let rays = hall.trace_whole(&mut speaker, &pair, most_rays)?;
         check_size(&speaker)?;
         if is_fixed && hall.upto == Stem::Late {
             self.refuse_silence(index, &hall.unreached(&images, rays.as_ref()))?;
         }
         let routes = has_tail
             .then(|| follow::routes(0, &hall.tail(&speaker, &pair, &images, rays.as_ref())));
+        let (count, t30_error) =
+            rays.as_ref().map_or((speaker.rays, None), |rays| (rays.count, rays.t30_error));
         let mut traced = rays.map(|rays| rays.traced);
         traced.iter_mut().for_each(|traced| traced.echograms.truncate(1));
         let first_pickup = hall.receiver.pickups()[0].offset;
@@ -444,7 +451,8 @@ impl Stage<'_> {
             position: pair.source.position,
             listener: pair.listener.position + pair.listener.rotation * first_pickup,
             images: images[0].loudest().to_vec(),
-            rays: speaker.rays,
+            rays: count,
+            t30_error,
             traced,
         };
         Ok(Entrant { index, speaker, pair, paths, longest, routes, sounding })

@@ -78,7 +78,10 @@ impl Colour {
         for start in (-hop..frames).step_by(hop as usize) {
             let span = start.max(0) as usize..(start + 2 * hop).min(frames) as usize;
             let part = input.slice(span.clone());
-            if part.iter().all(|channel| channel.iter().all(|&x| x == 0.0)) {
+            // A silent channel, such as an LFE, would take up the rounding of its partner.
+            let sounds = |&channel: &usize| part.channel(channel).iter().any(|&x| x != 0.0);
+            let sounding = Vec::from_iter((0..input.channels()).filter(sounds));
+            if sounding.is_empty() {
                 continue;
             }
             let (levels, middle) = (levels(&self.window, start), (start + hop) as f32);
@@ -91,8 +94,8 @@ impl Colour {
             // The gain is real and even, so one complex transform serves two channels.
             let skipped = (span.start as isize - start) as usize;
             let window = &self.window[skipped..];
-            for first in (0..input.channels()).step_by(2) {
-                let second = (first + 1).min(input.channels() - 1);
+            for pair in sounding.chunks(2) {
+                let (first, second) = (pair[0], pair[pair.len() - 1]);
                 spectrum.fill(zero);
                 let pairs = part.channel(first).iter().zip(part.channel(second));
                 for ((value, (a, b)), gain) in spectrum[skipped..].iter_mut().zip(pairs).zip(window)
@@ -102,7 +105,7 @@ impl Colour {
                 self.transforms[0].process_with_scratch(&mut spectrum, &mut scratch);
                 spectrum.iter_mut().zip(&gains).for_each(|(value, gain)| *value *= gain);
                 self.transforms[1].process_with_scratch(&mut spectrum, &mut scratch);
-                for channel in first..=second {
+                for &channel in pair {
                     let values = spectrum[skipped..].iter().zip(window);
                     for (sum, (value, gain)) in
                         output.channel_mut(channel)[span.clone()].iter_mut().zip(values)

@@ -85,6 +85,12 @@ impl Sphere {
         Self { centre: low.midpoint(high), radius: 0.5 * low.distance(high), seen: 1.0 }
     }
 
+    /// The energy of a ray through its centre, were that the source's only one. The mean of energy
+    /// times chord over a volume is the fluence, and that of the free field at 1 m is 1 / (4 pi).
+    pub(crate) fn one_ray(&self) -> f64 {
+        6.0 / (self.radius.powi(2) * self.seen)
+    }
+
     /// In the world's frame.
     pub fn centre(&self) -> DVec3 {
         self.centre

@@ -93,12 +93,10 @@ impl Tally {
         self.counts.iter_mut().zip(&other.counts).for_each(|(sum, count)| *sum += count);
     }
 
-    pub(super) fn finish(self, job: &Job<'_>) -> Traced {
+    pub(crate) fn finish(self, job: &Job<'_>) -> Traced {
         let rays = f64::from(job.rays.clamp(1, Job::MAX_RAYS));
         let echogram = |(sums, sphere): (&[u64], &super::Sphere)| {
-            // The mean of energy x chord over a volume is the fluence, and that of the free field
-            // at 1 m is 1 / (4 pi).
-            let scale = (6.0 / (sphere.radius.powi(2) * sphere.seen * rays)) as f32 / Self::UNIT;
+            let scale = (sphere.one_ray() / rays) as f32 / Self::UNIT;
             let energy = |count: u64| count as i64 as f32 * scale;
             let (bands, directions) = sums.split_at(BANDS * self.bins);
             Echogram {

@@ -10,6 +10,10 @@ use crate::setting::{SettingError, within};
 use crate::units::db_to_gain;
 use crate::{Block, BlockMut, Buffer, Fault, Node};
 
+/// A response's energy is its mean gain over all that the rate carries, and so would change with the
+/// rate wherever its treble is weak. It is taken at this one.
+const LEVEL_HZ: u32 = 48_000;
+
 /// A reverb's impulse response.
 #[derive(Clone, Debug)]
 pub struct Response {
@@ -17,6 +21,8 @@ pub struct Response {
     field: Field,
     /// The tap that stands for no delay.
     lead: usize,
+    /// Of a recording: the energy of its pressure, or the mean of left and right, at [`LEVEL_HZ`].
+    energy: Option<f64>,
 }
 
 impl Response {
@@ -51,7 +57,7 @@ impl Response {
                 *size = crate::filter::flush(*size * fall);
             }
         }
-        Ok(Self { taps, field: Field::Diffuse, lead: 0 })
+        Ok(Self { taps, field: Field::Diffuse, lead: 0, energy: None })
     }
 
     /// A mono, stereo or AmbiX recording at its stored gain, brought from `from_hz` to `to_hz`.
@@ -85,23 +91,30 @@ impl Response {
         }
         let resampler = Resampler::new(from_hz, to_hz);
         let mut taps: Vec<_> = recording.iter().map(|taps| resampler.filter(taps)).collect();
+        let (heard, usual) = (if channels == 2 { 2 } else { 1 }, Resampler::new(from_hz, LEVEL_HZ));
+        let samples = recording.iter().take(heard).flat_map(|taps| usual.filter(taps));
+        let energy = samples.map(|tap| f64::from(tap).powi(2)).sum::<f64>() / heard as f64;
         if channels == 1 {
             let others = scatter(&taps[0], field.channels(), to_hz, seed);
             taps.extend(others);
         }
-        Ok(Self { taps: Buffer::from_channels(&taps), field, lead: resampler.lead() })
+        Ok(Self {
+            taps: Buffer::from_channels(&taps),
+            field,
+            lead: resampler.lead(),
+            energy: Some(energy),
+        })
     }
 
-    /// Scales it so that its pressure, or the mean of left and right, has an energy in dB.
+    /// Scales a recording so that its pressure, or the mean of left and right, has an energy in dB
+    /// at 48 kHz, and the same gain at any other rate.
     pub fn at_level(mut self, level_db: f64) -> Result<Self, SettingError> {
         let gain = db_to_gain(within("level_db", level_db, Tail::LEVELS_DB)?);
-        let heard = if let Field::Ambix(_) = self.field { 1 } else { self.taps.channels() };
-        let samples = &self.taps.samples()[..heard * self.taps.frames()];
-        let energy = samples.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>() / heard as f64;
-        if energy == 0.0 {
-            let problem = "cannot be met: the response's first channel is silent".to_owned();
+        let Some(energy) = self.energy.filter(|&energy| energy > 0.0) else {
+            let problem = "needs a recording whose first channel is not silent".to_owned();
             return Err(SettingError { name: "level_db", problem });
-        }
+        };
+        self.energy = Some(gain * gain);
         let scale = (gain / energy.sqrt()) as f32;
         self.taps.samples_mut().iter_mut().for_each(|tap| *tap *= scale);
         Ok(self)
@@ -151,7 +164,7 @@ pub struct ConvolutionReverb {
 impl ConvolutionReverb {
     /// `build` makes a convolution that takes blocks of any size, on the back end of its choice.
     pub fn new(
-        Response { taps, field, lead }: Response,
+        Response { taps, field, lead, .. }: Response,
         build: impl FnOnce(&Filters) -> Result<Convolution, ConvolveError>,
     ) -> Result<Self, ConvolveError> {
         let convolver = build(&Filters::paired(1, taps)?)?.convolver;
