@@ -82,6 +82,18 @@ fn a_rendered_sweep_measures_as_its_response_does() {
 }
 
 #[test]
+fn the_usual_sweep_is_the_scenes_at_any_rate() {
+    let folder = folder();
+    let scene = "sample_rate = 40000\nduration = 1\noutput.kind = 'microphones'\n\
+                 source = [{ signal = 'sweep', duration = 0.5, position = [3.432, 0, 0] }]";
+    fs::write(folder.path("sweep.toml"), scene).unwrap();
+    folder.run("render sweep.toml -o heard.wav");
+    let json = folder.json("analyze heard.wav --sweep-seconds 0.5");
+    let onset = json["channels"][0]["onset_s"].as_f64().unwrap();
+    assert!((onset - 0.01).abs() < 2e-4, "{onset}");
+}
+
+#[test]
 fn a_refusal_names_its_cause_and_changes_nothing() {
     let folder = folder();
     for (words, cause) in [

@@ -1,7 +1,8 @@
 //! Integrated loudness by ITU-R BS.1770-4: K-weighted, and gated at -70 LUFS and 10 LU under the mean.
 
 use ebur128::{Channel, EbuR128, Mode};
-use pinna_dsp::Block;
+use pinna_dsp::resample::Resampler;
+use pinna_dsp::{Block, Buffer};
 use pinna_scene::{Output, OutputKind};
 
 /// Why there is no loudness.
@@ -15,6 +16,8 @@ pub enum Error {
     Unfit,
 }
 
+const STANDARD_HZ: u32 = 48_000;
+
 /// The loudness in LUFS of what an output gives. Ears count as left and right, and loudspeakers by
 /// their angles. The standard knows no other layout, so AmbiX is measured on W, and an array on its
 /// first microphone.
@@ -27,6 +30,14 @@ pub fn integrated(sound: Block<'_>, sample_rate: u32, output: &Output) -> Result
         }
         OutputKind::Ambisonics | OutputKind::Microphones => vec![Channel::Center],
     };
+    // The standard gives its filter at 48 kHz. Designed for 8 kHz, it would read 0.5 LU too high.
+    let raised = (sample_rate < STANDARD_HZ).then(|| {
+        let resampler = Resampler::new(sample_rate, STANDARD_HZ);
+        let channels = sound.iter().take(places.len()).map(|channel| resampler.signal(channel));
+        Buffer::from_channels(&Vec::from_iter(channels))
+    });
+    let (sound, sample_rate) =
+        (raised.as_ref().map_or(sound, Buffer::block), sample_rate.max(STANDARD_HZ));
     let channels: Vec<_> = sound.iter().take(places.len()).collect();
     let measure = || {
         let mut meter = EbuR128::new(places.len() as u32, sample_rate, Mode::I)?;
@@ -47,7 +58,6 @@ fn place(angles: Option<[f64; 2]>) -> Channel {
 
 #[cfg(test)]
 mod tests {
-    use pinna_dsp::Buffer;
     use pinna_dsp::units::db_to_gain;
     use pinna_scene::Speakers;
 
@@ -60,6 +70,15 @@ mod tests {
         });
         let step = std::f64::consts::TAU * 1e3 / f64::from(rate);
         gains.enumerate().map(|(n, gain)| (gain * (step * n as f64).sin()) as f32).collect()
+    }
+
+    #[test]
+    fn a_tone_is_as_loud_at_any_rate() {
+        let [low, standard] = [8_000, 48_000].map(|rate| {
+            let ears = Buffer::from_channels(&[0, 1].map(|_| tone(rate, &[(2, -23.0)])));
+            integrated(ears.block(), rate, &Output::default()).unwrap()
+        });
+        assert!((low - standard).abs() < 0.005, "{low} and {standard}");
     }
 
     #[test]

@@ -57,7 +57,7 @@ impl fmt::Display for RoomSummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "room: images to order {}, {} rays", self.image_order, self.rays)?;
         if let Some(error) = self.t30_error {
-            write!(f, " (T30 to {:.1} %)", 100.0 * error)?;
+            write!(f, " (they leave T30 {:.1} % uncertain)", 100.0 * error)?;
         }
         if self.escaped_rays > 0.0 {
             let [rays, energy] =

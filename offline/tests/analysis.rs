@@ -182,6 +182,32 @@ fn a_lull_between_late_echoes_is_no_fade() {
 }
 
 #[test]
+fn echoes_that_stand_out_of_the_noise_give_the_right_value_or_none() {
+    let random = &mut Random::new(8);
+    let power = |time: f64| -> f64 {
+        let begun = (0..5).map(|n| {
+            (time - 0.2 * f64::from(n), 0.01f64.powi(n.min(1)) * 0.2f64.powi((n - 1).max(0)))
+        });
+        begun.filter(|echo| echo.0 >= 0.0).map(|(age, size)| size * 1e-6f64.powf(age / 0.15)).sum()
+    };
+    let energy = |millis: std::ops::Range<u32>| {
+        millis.map(|n| power((f64::from(n) + 0.5) / 1e3)).sum::<f64>()
+    };
+    let truth = power_to_db(energy(0..80) / energy(80..1_500));
+    for noise in [1e-4, 1e-5, 1e-6] {
+        let analysis = eight(|| signal(1.5, |time| random.normal() * (power(time) + noise).sqrt()));
+        // Without the echoes, C80 would be 32 dB and not 19, and T30 0.15 s.
+        // One value of so short a decay scatters by 1.5 dB.
+        let errors =
+            Vec::from_iter(middle(&analysis, C80).into_iter().flatten().map(|db| db - truth));
+        assert!(errors.iter().all(|error| error.abs() < 6.0), "{errors:?}");
+        let mean = errors.iter().sum::<f64>() / errors.len() as f64;
+        assert!(noise > 1e-6 || (errors.len() > 20 && mean.abs() < 1.0), "{errors:?}");
+        assert!(middle(&analysis, T30).into_iter().flatten().all(|seconds| seconds > 0.5));
+    }
+}
+
+#[test]
 fn each_third_has_its_own_time_whatever_the_offset() {
     let tones = [(100, 2.0), (1_000, 1.0), (6_300, 0.3)];
     let tone = |time: f64, (hz, t60): (u32, f64)| {

@@ -166,6 +166,15 @@ fn fades_and_changes_happen_at_their_times() {
 }
 
 #[test]
+fn a_change_during_a_fade_in_multiplies_it() {
+    let source = "[[source]]\nfile = 'quad.wav'\nloop = true\nposition = [0.5, 0, 0]\nfade_in = 0.8\nstop = 1\nchanges = [{time = 0.2, gain_db = -6.0206, fade = 0.2}]";
+    let got = Folder::new().render(&format!("{PLAIN}{source}"));
+    for (time, want) in [(0.1, 0.125), (0.3, 0.375 * 0.75), (0.6, 0.75 * 0.5), (0.9, 0.5)] {
+        assert!((got.samples()[(time * 48e3) as usize + 75] - want).abs() < 1e-3, "at {time} s");
+    }
+}
+
+#[test]
 fn keyframes_keep_what_they_leave_out_and_a_field_turns_against_the_head() {
     let listener = "[listener]\npitch = 90\ntrajectory = [{time = 0, pitch = 0}, {time = 0.1, yaw = 450}, {time = 0.2, position = [5, 5, 5]}]\n";
     let text = format!(
@@ -326,8 +335,10 @@ fn a_fade_out_ends_with_the_sound_its_stop_or_the_scene_whichever_is_first() {
         let source =
             format!("[[source]]\nsignal = 'tone'\nposition = [1, 0, 0]\nfade_out = 1\n{keys}");
         let got = Folder::new().render(&format!("{top}{PLAIN}{source}"));
-        let want = |n: f64| (TAU * (n - 150.0) / 48.0).sin() * (1.0 - (n - 150.0) / 48e3);
-        assert!(error_db(got.samples(), 300..47_900, want) < -90.0, "{top}{keys}");
+        // The scene ends at the microphone, 150 frames from the source.
+        let frames = if top.is_empty() { 48e3 } else { 48e3 - 150.0 };
+        let want = |n: f64| (TAU * (n - 150.0) / 48.0).sin() * (1.0 - (n - 150.0) / frames);
+        assert!(error_db(got.samples(), 300..47_870, want) < -90.0, "{top}{keys}");
     }
 }
 

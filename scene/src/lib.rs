@@ -21,6 +21,7 @@ mod error;
 pub mod experiment;
 mod files;
 mod follow;
+mod gain;
 pub mod head;
 pub mod manifest;
 pub mod memo;

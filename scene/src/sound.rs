@@ -201,7 +201,7 @@ fn signal(
     let frames = seconds.map(|seconds| (seconds * rate).round() as u64);
 
     // Above this, a voice's response is no longer flat.
-    let top = (0.46 * rate).floor();
+    let top = Waveform::highest_hz(sample_rate);
     let given = source.frequency.as_ref().map(|frequency| frequency.as_slice());
     given
         .into_iter()
@@ -223,7 +223,10 @@ fn signal(
         (SignalKind::Pink, None) => Waveform::Pink,
         (SignalKind::Tone, None) => Waveform::Tone { hz: 1_000.0 },
         (SignalKind::Tone, Some(&[hz])) => Waveform::Tone { hz },
-        (SignalKind::Sweep, None) => sweep(20.0, top.min(20_000.0)),
+        (SignalKind::Sweep, None) => {
+            let [from_hz, to_hz] = Waveform::usual_sweep_hz(sample_rate);
+            sweep(from_hz, to_hz)
+        }
         (SignalKind::Sweep, Some(&[from_hz, to_hz])) => sweep(from_hz, to_hz),
         _ => {
             let message = "a tone takes one frequency, a sweep takes [from, to], an impact's is `impact.frequency`, and other signals take none";

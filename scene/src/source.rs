@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use pinna_dsp::parameter::Smoothed;
 use pinna_engine::{
-    At, BusId, Controller, DVec3, FADE_SECONDS, Falloff, Placement, Play, Point, Rehearsal, Voice,
+    At, BusId, Controller, DVec3, FADE_SECONDS, Falloff, Placement, Play, Point, Rehearsal,
+    Trajectory, Voice,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::assets::Setting;
 use crate::error::{unused, within};
+use crate::gain::ramps;
 use crate::sound::Loaded;
 use crate::value::{LATEST, gain, seconds};
 use crate::{Impact, Key, Numbers, SceneError, SignalKind, Wind, motion};
@@ -223,7 +224,7 @@ impl Source {
         bus: BusId,
         scene_end: Option<f64>,
     ) -> Result<Playing, SceneError> {
-        let (start, level) = (seconds("start", self.start)?, gain("gain_db", self.gain_db)?);
+        let (gains, start) = (self.gains()?, self.start);
         let speed = within("speed", self.speed.unwrap_or(1.0), SPEEDS)?;
         let trajectory = if let Placement::Point(point) = &placement {
             Some(point.trajectory.clone())
@@ -235,7 +236,7 @@ impl Source {
             start: At::Seconds(start),
             paused: false,
             looping: loaded.looping,
-            gain: if self.fade_in > Some(0.0) { 0.0 } else { level },
+            gain: gains.at(start),
             pitch: speed,
             priority: self.priority,
             bus,
@@ -243,15 +244,14 @@ impl Source {
         };
         let ringing = loaded.sound.ring_seconds(controller.sample_rate());
         let voice = controller.play(loaded.sound, play)?;
-        if let Some(fade) = self.fade_in {
-            voice.fade_to(level, seconds("fade_in", fade)?, At::Seconds(start))?;
+        for (time, fade, gain) in ramps(gains.points()) {
+            voice.fade_to(gain, fade, At::Seconds(time))?;
         }
 
         let length = loaded.seconds.filter(|_| !loaded.looping).unwrap_or(f64::INFINITY);
         let mut rehearsal = Rehearsal::new(start, length, speed);
         for (index, change) in self.changes.iter().enumerate() {
-            let earliest = index.checked_sub(1).map_or(start, |before| self.changes[before].time);
-            let applied = change.apply(&voice, earliest, &mut rehearsal);
+            let applied = change.apply(&voice, &mut rehearsal);
             applied.map_err(|error| error.inside(format_args!("changes[{index}]")))?;
         }
         let stop = self.stop.map(|stop| within("stop", stop, start..=LATEST)).transpose()?;
@@ -271,7 +271,11 @@ impl Source {
                     format!("is longer than the source, which sounds from {start} to {end:.6} s"),
                 ));
             }
-            voice.fade_out(fade, At::Seconds((end - fade).max(start)))?;
+            // A scene ends at the listener, so the last that is heard of it left the source earlier.
+            let heard = scene_end.zip(trajectory.as_ref());
+            let end = heard.map_or(end, |(last, way)| end.min(left_at(controller, way, last)));
+            let from = (end - fade).max(start);
+            voice.fade_out((end - from).max(0.0), At::Seconds(from))?;
         } else if let Some(stop) = stop.filter(|&stop| stop == end) {
             voice.stop(At::Seconds((stop - FADE_SECONDS).max(start)))?;
         }
@@ -281,22 +285,18 @@ impl Source {
     }
 }
 
+/// The time at which the sound that reaches the listener at `arrival` left a source.
+fn left_at(controller: &Controller, source: &Trajectory, arrival: f64) -> f64 {
+    /// Each step leaves the source's Mach number of the error.
+    const STEPS: usize = 32;
+    let (ear, speed) = (controller.listener(arrival).position, controller.speed_of_sound());
+    (0..STEPS).fold(arrival, |time, _| arrival - source.position(time).distance(ear) / speed)
+}
+
 impl Change {
-    fn apply(
-        &self,
-        voice: &Voice,
-        earliest: f64,
-        rehearsal: &mut Rehearsal,
-    ) -> Result<(), SceneError> {
-        let time = within("time", self.time, earliest..=LATEST)?;
-        let at = At::Seconds(time);
-        match self.gain_db {
-            Some(db) => {
-                let fade = seconds("fade", self.fade.unwrap_or(Smoothed::USUAL_SECONDS))?;
-                voice.fade_to(gain("gain_db", db)?, fade, at)?;
-            }
-            None => unused(&[("fade", self.fade.is_some())], "without a `gain_db`")?,
-        }
+    /// Schedules all of it but the gain.
+    fn apply(&self, voice: &Voice, rehearsal: &mut Rehearsal) -> Result<(), SceneError> {
+        let (time, at) = (self.time, At::Seconds(self.time));
         let speed = self.speed.map(|speed| within("speed", speed, SPEEDS)).transpose()?;
 
         if let Some(speed) = speed {

@@ -40,26 +40,24 @@ pub struct Args {
     /// The files are recordings of a scene's `sweep` signal of this duration
     #[arg(long, value_name = "S", group = "played", help_heading = "Sweeps")]
     sweep_seconds: Option<f64>,
-    /// That signal's first frequency
+    /// That signal's first frequency [default: 20]
     #[arg(
         long,
         value_name = "HZ",
-        default_value_t = 20.0,
         requires = "sweep_seconds",
         conflicts_with = "sweep",
         help_heading = "Sweeps"
     )]
-    sweep_from: f64,
-    /// That signal's last frequency
+    sweep_from: Option<f64>,
+    /// That signal's last frequency [default: 20000, or 0.46 of the rate if that is lower]
     #[arg(
         long,
         value_name = "HZ",
-        default_value_t = 20_000.0,
         requires = "sweep_seconds",
         conflicts_with = "sweep",
         help_heading = "Sweeps"
     )]
-    sweep_to: f64,
+    sweep_to: Option<f64>,
     /// Also write the response that one recording gives
     #[arg(long, value_name = "OUT.wav", requires = "played", help_heading = "Sweeps")]
     save_response: Option<PathBuf>,

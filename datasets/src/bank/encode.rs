@@ -15,7 +15,8 @@ use crate::audio::planar::interleave;
 
 /// Ogg's serial number, which is fixed so that a bank's bytes are.
 const SERIAL: u32 = 1;
-/// Opus's kilobits a second for each channel at 48 kHz, unless others are asked for.
+/// Opus's kilobits a second for each channel, unless others are asked for. With fewer, it codes a
+/// sound of 16 to 24 kHz as speech, which takes up to 3 dB from noise.
 const OPUS_KBPS: f64 = 64.0;
 /// Vorbis's quality, unless a rate is asked for: 5 on oggenc's scale.
 const VORBIS_QUALITY: f32 = 0.5;
@@ -196,7 +197,7 @@ impl<'a> Opus<'a> {
         let (rate, channels) = (entry.opus_rate()?, entry.channels);
         let mut encoder =
             OpusEncoder::new(rate as i32, channels, Application::Audio).map_err(failed)?;
-        let usual = OPUS_KBPS * channels as f64 * (f64::from(rate) / 48e3).max(0.5);
+        let usual = OPUS_KBPS * channels as f64;
         // Opus's second is shorter than the sound's if it was told a higher rate.
         let asked = kbps.map(|kbps| kbps * f64::from(rate) / f64::from(entry.sample_rate));
         encoder.bitrate_bps = (1e3 * asked.unwrap_or(usual).min(510.0)) as i32;

@@ -186,7 +186,7 @@ impl Band {
         if total <= floor.tail {
             return Err(Reason::NoDecay);
         }
-        let range_db = power_to_db(total / floor.tail);
+        let range_db = power_to_db(total / (floor.tail + floor.doubt));
         let within = |needed_db: f64| match range_db >= needed_db {
             true => Ok(()),
             false => Err(Reason::ShortRange { needed_db }),

@@ -18,10 +18,10 @@ pub enum Excitation {
     File(PathBuf),
     /// A scene's `sweep` signal, of amplitude 1.
     Sweep {
-        /// Its first frequency.
-        from_hz: f64,
-        /// Its last frequency.
-        to_hz: f64,
+        /// Its first frequency; by default, as in a scene.
+        from_hz: Option<f64>,
+        /// Its last frequency, likewise.
+        to_hz: Option<f64>,
         /// Its duration.
         seconds: f64,
     },
@@ -87,6 +87,8 @@ impl Job {
         let (named, mut options) = (|error| FileError::new(path, error), self.options.clone());
         let sweep = match (&self.sweep, played) {
             (&Some(Excitation::Sweep { from_hz, to_hz, seconds }), _) => {
+                let [from, to] = Waveform::usual_sweep_hz(sample_rate);
+                let (from_hz, to_hz) = (from_hz.unwrap_or(from), to_hz.unwrap_or(to));
                 Some(make_sweep(from_hz, to_hz, seconds, sample_rate).map_err(named)?)
             }
             (_, Some((samples, rate))) if *rate == sample_rate => Some(samples.clone()),

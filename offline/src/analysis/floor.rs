@@ -23,6 +23,8 @@ pub(super) struct Floor {
     pub tail: f64,
     /// The steps in which that energy falls by a factor of e.
     pub lifetime: f64,
+    /// Energy that is neither this decay nor this noise. It counts against the range.
+    pub doubt: f64,
 }
 
 impl Floor {
@@ -30,10 +32,37 @@ impl Floor {
     /// the steps that smooth the envelope.
     pub fn find(energy: &[f64], window: usize) -> Option<Self> {
         let smooth = Self::of_decay(energy, window);
-        match smooth {
-            Some(floor) if floor.fits(energy, window) => smooth,
-            _ if has_lulls(energy, window) => Self::of_echoes(energy, window),
-            _ => smooth,
+        if !smooth.is_some_and(|floor| floor.fits(energy, window))
+            && has_lulls(energy, window)
+            && let Some(echoes) = Self::of_echoes(energy, window)
+        {
+            return Some(echoes);
+        }
+        let floor = smooth?;
+        Some(Self {
+            doubt: floor.echoes_lost(energy, window) + floor.noise_kept(energy, window),
+            ..floor
+        })
+    }
+
+    /// The energy of bursts that stand out of the noise soon after the crossing. Later ones are knocks.
+    fn echoes_lost(&self, energy: &[f64], window: usize) -> f64 {
+        let after = &energy[self.crossing..];
+        // A quarter of a narrow band's windows are under half of its mean.
+        let Some(noise) = quantile(after, window, 0.25).map(|low| 2.0 * low) else { return 0.0 };
+        let soon = windows(&after[..after.len().min(4 * self.crossing)], window);
+        soon.iter().filter(|&&mean| mean > 8.0 * noise).sum::<f64>() * window as f64
+    }
+
+    /// The energy of a level end that was taken for decay, and so is not subtracted.
+    fn noise_kept(&self, energy: &[f64], window: usize) -> f64 {
+        let medians =
+            energy.rchunks((energy.len() / 6).max(1)).map(|sixth| quantile(sixth, window, 0.5));
+        match Vec::from_iter(medians.take(2))[..] {
+            [Some(last), Some(before)] if last > 0.7 * before && last > 2.0 * self.noise => {
+                (last - self.noise) * self.crossing as f64
+            }
+            _ => 0.0,
         }
     }
 
@@ -61,6 +90,7 @@ impl Floor {
             crossing: energy.len(),
             tail,
             lifetime,
+            doubt: 0.0,
         })
     }
 
@@ -83,7 +113,13 @@ impl Floor {
             noise = (level - explained / (energy.len() - start) as f64).max(0.0);
         }
         let crossing = (decay.reaches(noise) as usize).min(energy.len());
-        let floor = Self { noise, crossing, tail: decay.after(crossing), lifetime: decay.lifetime };
+        let floor = Self {
+            noise,
+            crossing,
+            tail: decay.after(crossing),
+            lifetime: decay.lifetime,
+            doubt: 0.0,
+        };
         (crossing > 0 && floor.tail.is_normal()).then_some(floor)
     }
 

@@ -343,3 +343,23 @@ fn microphones_on_both_sides_of_a_door_cannot_share_a_reverb() {
         );
     }
 }
+
+#[test]
+fn a_microphone_away_from_the_listener_hears_its_own_zone() {
+    let late = |positions: &str| {
+        let text = format!(
+            "output = {{ kind = 'microphones', positions = {positions} }}
+            source = [{{ signal = 'click', position = [5, 3, 1] }}]
+            zone = [{{ size = [4, 4, 3], reverb = {{ rt60 = 0.2, level_db = -20 }} }},
+                {{ size = [4, 4, 3], position = [10, 0, 0], reverb = {{ rt60 = 0.2, level_db = 0 }} }}]"
+        );
+        let sound =
+            Folder::new().try_render(&text, Settings::default()).map_err(|why| why.to_string())?;
+        Ok::<_, String>(power_to_db(
+            sound.channel(0)[1_500..].iter().map(|&x| f64::from(x * x)).sum(),
+        ))
+    };
+    let [here, there] = ["[[0, 0, 1]]", "[[10, 0, 1]]"].map(|positions| late(positions).unwrap());
+    assert!((there - here - 20.0).abs() < 1.0, "{here} and {there} dB");
+    assert!(late("[[0, 0, 1], [10, 0, 1]]").unwrap_err().contains("one reverb"));
+}

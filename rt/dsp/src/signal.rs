@@ -32,6 +32,18 @@ pub enum Waveform {
     Pink,
 }
 
+impl Waveform {
+    /// The highest frequency of a tone or a sweep: where the engine's reader stops being flat.
+    pub fn highest_hz(sample_rate: u32) -> f64 {
+        (0.46 * f64::from(sample_rate)).floor()
+    }
+
+    /// The first and the last frequency of a sweep, unless others are given.
+    pub fn usual_sweep_hz(sample_rate: u32) -> [f64; 2] {
+        [20.0, Self::highest_hz(sample_rate).min(20_000.0)]
+    }
+}
+
 /// The RMS of the noises: -20 dB, which leaves their peaks under 1.
 pub const NOISE_RMS: f64 = 0.1;
 

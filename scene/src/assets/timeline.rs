@@ -1,19 +1,14 @@
 //! What a source's keys do to each sound that its event starts.
 
-use pinna_dsp::parameter::Smoothed;
 use pinna_dsp::units::gain_to_db;
 use pinna_engine::Curve;
 use pinna_engine::world::{Layer, Value, Variables};
 
 use super::table::{Setting, SettingKey, Word};
-use crate::error::{unused, within};
-use crate::value::{LATEST, gain, seconds};
+use crate::error::within;
+use crate::gain::{INSTANT, approach, ramps};
+use crate::value::LATEST;
 use crate::{Change, SceneError, Source};
-
-/// A gain that curves is followed in straight lines, to within this share of its peak, by steps no
-/// shorter than this many seconds.
-const TOLERANCE: f64 = 1e-4;
-const SHORTEST: f64 = 0.002;
 
 /// A source over the scene's time.
 pub struct Timeline<'a> {
@@ -24,39 +19,12 @@ pub struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     pub fn new(source: &'a Source) -> Result<Self, SceneError> {
-        let (start, level) = (seconds("start", source.start)?, gain("gain_db", source.gain_db)?);
-        let mut points = vec![(start, level)];
-        let mut ramp = |time: f64, to: f64, fade: f64, from: Option<f64>| {
-            let last = points.len().saturating_sub(2);
-            let from =
-                from.map_or_else(|| Curve::new(&points[last..]).map(|curve| curve.at(time)), Ok)?;
-            points.truncate(points.partition_point(|point| point.0 < time));
-            points.extend([(time, from), (time + fade.max(1e-6), to)]);
-            Ok::<_, SceneError>(())
-        };
-        if let Some(fade) = source.fade_in.filter(|&fade| fade != 0.0) {
-            ramp(start, level, seconds("fade_in", fade)?, Some(0.0))?;
-        }
-        let mut earliest = start;
-        for (index, change) in source.changes.iter().enumerate() {
-            let mut check = || {
-                earliest = within("time", change.time, earliest..=LATEST)?;
-                unused(
-                    &[("fade", change.fade.is_some() && change.gain_db.is_none())],
-                    "without a `gain_db`",
-                )?;
-                let fade = seconds("fade", change.fade.unwrap_or(Smoothed::USUAL_SECONDS))?;
-                change
-                    .gain_db
-                    .map_or(Ok(()), |db| ramp(change.time, gain("gain_db", db)?, fade, None))
-            };
-            check().map_err(|error: SceneError| error.inside(format_args!("changes[{index}]")))?;
-        }
+        let (gains, start) = (source.gains()?, source.start);
         let mut ending = vec![(0.0, 1.0)];
         if let Some((stop, fade)) = source.stop.zip(source.fade_out) {
             let stop = within("stop", stop, start..=LATEST)?;
             ending = vec![
-                (stop - within("fade_out", fade, 0.0..=stop - start + 1e-6)?.max(1e-6), 1.0),
+                (stop - within("fade_out", fade, 0.0..=stop - start + 1e-6)?.max(INSTANT), 1.0),
                 (stop, 0.0),
             ];
         }
@@ -72,7 +40,7 @@ impl<'a> Timeline<'a> {
                 return Err(SceneError::new(format!("set.{name}"), why));
             }
         }
-        Ok(Self { source, gains: [Curve::new(&points)?, Curve::new(&ending)?] })
+        Ok(Self { source, gains: [gains, Curve::new(&ending)?] })
     }
 
     pub fn variables(&self, time: f64) -> Variables {
@@ -114,10 +82,10 @@ impl<'a> Timeline<'a> {
         if !layer.blends.is_empty() && self.is_blended_out(layer, &points) {
             return Ok(None);
         }
-        let ramps = points.windows(2).filter(|pair| pair[0].1 != pair[1].1).map(|pair| Change {
-            time: pair[0].0,
-            gain_db: Some(gain_to_db(pair[1].1)),
-            fade: Some(pair[1].0 - pair[0].0),
+        let ramps = ramps(&points).map(|(time, fade, gain)| Change {
+            time,
+            gain_db: Some(gain_to_db(gain)),
+            fade: Some(fade),
             speed: None,
             paused: None,
         });
@@ -181,26 +149,4 @@ impl<'a> Timeline<'a> {
         times.dedup();
         times
     }
-}
-
-/// Adds points on the curve `gain`, up to `end`.
-fn approach(
-    points: &mut Vec<(f64, f64)>,
-    end: (f64, f64),
-    gain: &impl Fn(f64) -> Result<f64, SceneError>,
-) -> Result<(), SceneError> {
-    let mut due = vec![end];
-    let peak = end.1.max(points[points.len() - 1].1);
-    while let (Some(&from), Some(&to)) = (points.last(), due.last()) {
-        let time = from.0.midpoint(to.0);
-        let middle = gain(time)?;
-        if to.0 - from.0 > 2.0 * SHORTEST
-            && (middle - from.1.midpoint(to.1)).abs() > TOLERANCE * peak.max(middle)
-        {
-            due.push((time, middle));
-        } else {
-            points.extend(due.pop());
-        }
-    }
-    Ok(())
 }

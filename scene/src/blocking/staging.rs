@@ -60,7 +60,6 @@ impl Blocking {
         if scene.blocking_table().is_none() {
             return Ok(None);
         }
-        let (plan, zones) = (Plan::new(scene)?, Zones::new(scene)?);
         let parts = scene.load_obstacles(&|name| context.input(name))?;
         let barriers = parts.iter().zip(&scene.obstacles).map(|((part, _), table)| Barrier {
             object: Object { mesh: &part.mesh, materials: &part.materials, pose: part.pose },
@@ -76,6 +75,8 @@ impl Blocking {
         if spots.iter().all(|spot| spot.length() <= NARROW) {
             spots = vec![DVec3::ZERO];
         }
+        let (plan, zones) =
+            (Plan::new(scene)?, Zones::new(scene, &spots, config.listener.stance(0.0))?);
         let mut place = Place { surroundings, movers, plan, spots };
         place.go_to(0.0)?;
 
@@ -89,9 +90,10 @@ impl Blocking {
             point.set_heard(member.memories[0].heard());
             (point.paths, point.reverb_gains) = member.heard();
         });
-        if scene.has_reverb() && scene.listener.trajectory.is_none() {
-            points.iter().try_for_each(|(member, _)| member.check_send())?;
-        }
+        let sends =
+            |member: &&Member| scene.sources[member.index].reverb_db != Some(f64::NEG_INFINITY);
+        let members = points.iter().map(|(member, _)| member).filter(|_| scene.has_reverb());
+        members.filter(sends).try_for_each(Member::check_send)?;
         let members = points.into_iter().map(|(member, _)| member).collect();
         Ok(Some(Self { place, members, zones }))
     }
@@ -234,7 +236,7 @@ impl Work<()> for Follow {
         let listener = controller.listener(seconds);
         self.place.go_to(seconds)?;
         let own = controller.node_frame(frames.start)..controller.node_frame(frames.end);
-        self.zones.follow(listener.position, own);
+        self.zones.follow(listener, own);
         let asked = self.members.iter_mut().filter_map(|(member, voice, emits)| {
             // What arrives then left the source earlier.
             let mut left = seconds;
