@@ -96,15 +96,15 @@ def report(pinna: Path, prefix: Path, folder: Path) -> str:
     ]:
         (peer, version), path = openal(prefix, mode, folder), scene(folder, top)
         own = timed(pinna, path)
-        held = timed(pinna, path, PINNA_SIMD="avx2") if own["simd"] == "avx512" else own
-        cells = [f"{row[cost]:.3g} ({peer / row[cost]:.1f}x)" for row in (own, held)]
+        held = [timed(pinna, path, PINNA_SIMD="avx2")] if own["simd"] == "avx512" else []
+        cells = [f"{row[cost]:.3g} ({peer / row[cost]:.1f}x)" for row in (own, *held)]
         rows.append([name, f"{peer:.3g}", *cells, f"{own['block_load_p999']:.2g}"])
     real = timed(pinna, scene(folder, ""))[cost]
     crowd = timed(pinna, scene(folder, f"voice_cap = {SOURCES}", CROWD))
     start = timed(pinna, scene(folder, f"voice_cap = {SOURCES}", CROWD, START))[cost]
     steady = (crowd[cost] * SECONDS - start * START) / (SECONDS - START)
     share = (steady - real) / (CROWD - SOURCES) / (real / SOURCES)
-    header = ["256 sources", "OpenAL Soft", "pinna", "pinna, at most AVX2", "p99.9 load"]
+    header = ["256 sources", "OpenAL Soft", "pinna", *["pinna, AVX2"] * len(held), "p99.9 load"]
     today = datetime.datetime.now(datetime.UTC)
     return f"""# The whole mix beside OpenAL Soft
 

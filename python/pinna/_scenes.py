@@ -71,7 +71,9 @@ def rir_parts(
     threads: int | None = None,
 ) -> Parts:
     """Like `rir`, with all that the command can tell."""
-    return _parts(*_native.make(given(scene, folder), _named(source), stems, (backend, threads, None)))
+    return _parts(
+        *_native.make(given(scene, folder), _named(source), stems, (backend, threads, None))
+    )
 
 
 def _named(source: str | None) -> tuple[str | None]:
