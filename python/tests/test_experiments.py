@@ -177,4 +177,4 @@ def test_an_lfe_has_no_part_in_the_index(sample_format):
 
     five = clarity("five", [[30, 0], [-30, 0], [0, 0], [110, 0], [-110, 0]])
     assert clarity("named", "'5.1'") == pytest.approx(five, abs=0.01)
-    assert not pinna.rir("named.toml")[3].any()
+    assert not pinna.rir(pinna.Experiment("named.toml").scene(0))[3].any()

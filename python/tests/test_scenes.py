@@ -152,3 +152,8 @@ def test_a_switch_falls_back_on_the_case_called_default():
 
     assert np.array_equal(heard("ice"), heard("default"))
     assert not np.array_equal(heard("ice"), heard("wood"))
+
+
+def test_a_source_is_asked_for_by_name():
+    with pytest.raises(pinna.Error, match="give the `name`"):
+        pinna.rir({"source": [{"position": [1, 0, 0]}]}, 0)
