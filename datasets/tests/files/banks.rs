@@ -71,6 +71,22 @@ fn every_codec_keeps_the_length_the_rate_and_the_time() {
 }
 
 #[test]
+fn opus_keeps_the_level_of_noise_at_low_rates() {
+    let (folder, mut last) = (Folder::new(), 0.0);
+    let mut signal = noise(1, 40_000);
+    for sample in signal.samples_mut() {
+        last = 0.9 * last + 0.1 * *sample;
+        *sample = last;
+    }
+    let energy = |sound: &Buffer| sound.samples().iter().map(|x| x * x).sum::<f32>();
+    for rate in [16_000, 22_050] {
+        let bank = folder.pack(&signal, rate, Packing { codec: Codec::Opus, ..Default::default() });
+        let db = 10.0 * (energy(&first(&bank.unwrap()).buffer) / energy(&signal)).log10();
+        assert!(db.abs() < 0.1, "{rate} Hz: {db} dB");
+    }
+}
+
+#[test]
 fn a_loop_is_no_worse_at_its_seam_than_elsewhere() {
     let folder = Folder::new();
     for (codec, rate) in CODECS[1..].iter().flat_map(|&codec| [(codec, 48_000), (codec, 44_100)]) {
